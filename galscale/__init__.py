@@ -1,0 +1,1 @@
+"""Paint galaxies onto the haloes of dark-matter simulations of any size."""

@@ -1,0 +1,1 @@
+"""What is measured from haloes: histories, features and environment."""
