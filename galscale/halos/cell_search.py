@@ -1,0 +1,373 @@
+"""The fast neighbour search: tracers sorted by cell, and sums taken as the cells are scanned.
+
+Space is cut into columns along z, and the columns into thin cells. A column's cells follow one
+another in a table of slots, so a sphere's chord through a column is one contiguous run of tracers.
+
+The table is sized by the tracers, not by the box. If the box has more cells than that, distant
+cells share a slot, and the distance test rejects the strangers.
+
+The compiled functions allocate nothing and hold only plain loops, to keep compilation short.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types, uint64
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from galscale.source import Tracers
+
+CELL_HEIGHT = 0.5
+"""Mpc. A power of two, so that finding a point's cell never rounds."""
+COLUMN_WIDTH = 6
+"""In cell heights."""
+
+# Where slots are shared, a step in x or y moves by these fractions of the table (the R2
+# low-discrepancy sequence). They spread a patch of any shape evenly and, from the smallest table
+# up, keep the columns of one sphere apart, so that no tracer is counted twice.
+STRIDE_FRACTIONS = (0.7548776662466927, 0.5698402909980532)
+SMALLEST_TABLE = 2**14
+
+# Moments about a point far from the mean cancel. Below this ratio of variance to squared mean,
+# float64 would no longer give a skew to float32's precision.
+WELL_CONDITIONED = 1e-4
+
+LANES = 4
+"""Tracers handled by one instruction."""
+
+
+def measure_spheres(
+    tracers: Tracers,
+    target_position: np.ndarray,
+    target_id: np.ndarray,
+    *,
+    box_size: float,
+    radii: tuple[float, ...],
+    least_spread: float,
+) -> np.ndarray:
+    """Per target: the mass within each radius, the skew within all but the last, the nearest."""
+    count = len(tracers.id)
+    slots, x_stride, y_stride = table_layout(count, box_size)
+    starts = np.zeros(slots + 2, dtype=np.uint32)
+    # The last vector of a run may reach past the last tracer.
+    x, y, z, mass = np.zeros((4, count + LANES), dtype=np.float32)
+    tracer_id = np.zeros(count + LANES, dtype=np.int64)
+    slot_of, unsorted_row = np.empty((2, count), dtype=np.uint32)
+    _sort_into_slots(
+        _plain(tracers.position), _plain(tracers.mass), _plain(tracers.id),
+        x_stride, y_stride, starts, slot_of, unsorted_row,
+        x, y, z, mass, tracer_id,
+    )  # fmt: skip
+
+    # Consecutive targets should scan the same tracers, while those are still in the cache.
+    column = np.floor(target_position / (COLUMN_WIDTH * CELL_HEIGHT), dtype=np.float64)
+    order = np.argsort((column[:, 0] * box_size + column[:, 1]) * box_size + target_position[:, 2])
+    measured = np.full((len(order), 2 * len(radii)), np.nan)
+    runs, first_run = stencils(radii, x_stride, y_stride)
+    begins, ends = np.empty((2, 2 * np.diff(first_run).max()), dtype=np.int64)
+    _scan_spheres(
+        x, y, z, mass, tracer_id, x_stride, y_stride, starts, runs, first_run,
+        _plain(target_position), _plain(target_id), order,
+        box_size, np.array(radii), least_spread, begins, ends, measured,
+    )  # fmt: skip
+    return measured
+
+
+def table_layout(tracer_count: int, box_size: float) -> tuple[int, int, int]:
+    """The number of slots, a power of two, and the slots from one column to the next in x and y."""
+    # The spare cells keep a sphere from meeting itself in a box that is barely wider.
+    layers = int(box_size / CELL_HEIGHT) + 2
+    columns = layers // COLUMN_WIDTH + 2
+    slots = max(2 << tracer_count.bit_length(), SMALLEST_TABLE)
+    if columns * columns * layers <= slots:
+        return slots, columns * layers, layers
+    return slots, int(slots * STRIDE_FRACTIONS[0]), int(slots * STRIDE_FRACTIONS[1])
+
+
+@functools.lru_cache(maxsize=32)
+def stencils(radii: tuple[float, ...], x_stride: int, y_stride: int) -> tuple[np.ndarray, ...]:
+    """The runs of slots that cover a sphere, for each place that its centre can have in a cell.
+
+    A cell has `COLUMN_WIDTH` squared places, each a cube. Returns the runs as (first slot from
+    the centre's, number of slots), and where those of each (sphere, x place, y place) begin.
+    """
+    reach = np.array(radii).reshape(-1, 1, 1, 1, 1) / CELL_HEIGHT
+    farthest = math.ceil(reach.max() / COLUMN_WIDTH)
+    step = np.arange(-farthest, farthest + 1)
+    # In cell heights: from a place to a column's lower wall, then to the column's nearest point.
+    wall = step * COLUMN_WIDTH - np.arange(COLUMN_WIDTH)[:, None]
+    gap = np.maximum(np.maximum(wall - 1, -wall - COLUMN_WIDTH), 0)
+    # (sphere, x place, y place, x step, y step)
+    chord2 = reach**2 - gap[:, None, :, None] ** 2 - gap[None, :, None, :] ** 2
+    crossed = chord2 > 0
+    half_length = np.ceil(np.sqrt(chord2[crossed])).astype(np.int64)
+    x_step, y_step = step[np.argwhere(crossed)[:, 3:].T]
+    first_slot = x_step * x_stride + y_step * y_stride - half_length
+    runs = np.column_stack([first_slot, 2 * half_length + 1])
+    return runs, np.append(0, np.cumsum(crossed.sum(axis=(3, 4))))
+
+
+def _plain(array: np.ndarray) -> np.ndarray:
+    """Strided or read-only arrays would each make numba compile another version."""
+    return np.require(array, requirements=["C", "A", "W", "E"])
+
+
+# A vector type for numba. Runs are a few dozen tracers long, and LLVM's own vectoriser spends
+# more on entering and leaving such loops than in them. LLVM maps these vectors to any processor.
+# They live in this file because numba's cache notices changes to no other.
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(64), LANES)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+_vector = _VectorType("galscale_vector")
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _instruction(result: Any, *arguments: Any) -> Callable[[Any], Any]:
+    """Make a function that emits LLVM code callable from numba, without its first argument."""
+
+    def register(emit: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            unpacked = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(arguments, values, strict=True)
+            ]
+            return emit(builder, *unpacked)
+
+        return intrinsic(functools.wraps(emit)(lambda *_: (result(*arguments), lower)))
+
+    return register
+
+
+def _define_operator(operation: Any, opcode: str) -> None:
+    @type_callable(operation)
+    def result_type(context: Any) -> Any:
+        return lambda left, right: _vector if left == right == _vector else None
+
+    @lower_builtin(operation, _vector, _vector)
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, opcode)(*values, flags=("contract",))
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    lanes = ir.VectorType(value.type, LANES)(None)
+    for lane in range(LANES):
+        lanes = builder.insert_element(lanes, value, ir.IntType(32)(lane))
+    return lanes
+
+
+def _read(builder: Any, array: Any, row: Any, element: Any) -> Any:
+    vector = ir.VectorType(element, LANES)
+    return builder.load(builder.bitcast(builder.gep(array, [row]), vector.as_pointer()), align=4)
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    function = get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f64")
+    return builder.call(function, values, fastmath=("nnan", "nsz", "reassoc"))
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+
+
+@_instruction(_vector, types.float64)
+def _splat(builder: Any, value: Any) -> Any:
+    return _repeat(builder, value)
+
+
+@_instruction(_vector, _vector)
+def _sqrt(builder: Any, lanes: Any) -> Any:
+    return _call(builder, "sqrt", _VECTOR, lanes)
+
+
+@_instruction(_vector, _vector, _vector)
+def _minimum(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+@_instruction(_vector, _vector, _vector)
+def _maximum(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+@_instruction(types.float64, _vector)
+def _sum(builder: Any, lanes: Any) -> Any:
+    return _call(builder, "vector.reduce.fadd", _VECTOR.element, _VECTOR.element(0), lanes)
+
+
+@_instruction(types.float64, _vector)
+def _least(builder: Any, lanes: Any) -> Any:
+    return _call(builder, "vector.reduce.fmin", _VECTOR.element, lanes)
+
+
+@_instruction(types.float64, _vector)
+def _greatest(builder: Any, lanes: Any) -> Any:
+    return _call(builder, "vector.reduce.fmax", _VECTOR.element, lanes)
+
+
+@_instruction(_vector, types.float32[::1], types.int64)
+def _load(builder: Any, array: Any, row: Any) -> Any:
+    return builder.fpext(_read(builder, array, row, ir.FloatType()), _VECTOR)
+
+
+@_instruction(_vector, _vector, _vector, _vector)
+def _if_within(builder: Any, value: Any, distance: Any, limit: Any) -> Any:
+    """`value` where `distance <= limit`, and 0 elsewhere."""
+    return builder.select(builder.fcmp_ordered("<=", distance, limit), value, _VECTOR(None))
+
+
+@_instruction(_vector, _vector, types.int64[::1], types.int64, types.int64, types.int64)
+def _banish(builder: Any, distance: Any, ids: Any, own_id: Any, row: Any, end: Any) -> Any:
+    """`distance`, but huge for the target itself and for rows from `end` on."""
+    rows_left = _repeat(builder, builder.sub(end, row))
+    in_run = builder.icmp_signed("<", _INTEGERS(list(range(LANES))), rows_left)
+    lane_ids = _read(builder, ids, row, _INTEGERS.element)
+    other = builder.icmp_signed("!=", lane_ids, _repeat(builder, own_id))
+    return builder.select(builder.and_(in_run, other), distance, _VECTOR([1e30] * LANES))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _sort_into_slots(
+    position: np.ndarray, unsorted_mass: np.ndarray, unsorted_id: np.ndarray,
+    x_stride: int, y_stride: int, starts: np.ndarray, slot_of: np.ndarray, order: np.ndarray,
+    x: np.ndarray, y: np.ndarray, z: np.ndarray, mass: np.ndarray, tracer_id: np.ndarray,
+) -> None:  # fmt: skip
+    """A counting sort into the last five arrays: slot s gets rows starts[s] to starts[s + 1].
+
+    Separate short loops let the processor overlap their cache misses.
+    """
+    slots = len(starts) - 2
+    count = len(position)
+    for row in range(count):
+        slot_of[row] = (
+            int(position[row, 0] / CELL_HEIGHT) // COLUMN_WIDTH * x_stride
+            + int(position[row, 1] / CELL_HEIGHT) // COLUMN_WIDTH * y_stride
+            + int(position[row, 2] / CELL_HEIGHT)
+        ) & (slots - 1)
+    for row in range(count):
+        starts[slot_of[row] + 2] += 1
+    for slot in range(slots):
+        starts[slot + 2] += starts[slot + 1]
+    for row in range(count):
+        slot = slot_of[row] + 1
+        order[starts[slot]] = row
+        starts[slot] += 1
+    for row in range(count):
+        source = order[row]
+        x[row] = position[source, 0]
+        y[row] = position[source, 1]
+        z[row] = position[source, 2]
+        mass[row] = unsorted_mass[source]
+        tracer_id[row] = unsorted_id[source]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _scan_spheres(
+    x: np.ndarray, y: np.ndarray, z: np.ndarray, mass: np.ndarray, tracer_id: np.ndarray,
+    x_stride: int, y_stride: int, starts: np.ndarray, runs: np.ndarray, first_run: np.ndarray,
+    target_position: np.ndarray, target_id: np.ndarray, order: np.ndarray,
+    box_size: float, radii: np.ndarray, least_spread: float,
+    begins: np.ndarray, ends: np.ndarray, measured: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill `measured`, leaving undefined skews as they are. `begins` and `ends` are scratch.
+
+    `total` to `third` are sums of mass times powers of (distance − pivot). Names that end in 2
+    are squared lengths.
+
+    All arithmetic is float64, in which differences of float32 positions lose nothing, across a
+    face too. Indices are cast to unsigned to spare numba's test for negative ones.
+    """
+    slots = len(starts) - 2
+    largest = len(radii) - 1
+    for turn in range(len(order)):
+        target = order[turn]
+        own_id = target_id[target]
+        tx = target_position[target, 0]
+        ty = target_position[target, 1]
+        tz = target_position[target, 2]
+        nearest2 = _splat(radii[largest] * radii[largest])
+        sphere = 0
+        pivot = 0.0
+        while sphere <= largest:
+            radius = radii[sphere]
+            radius2 = _splat(radius * radius)
+            total = first = second = third = farthest2 = _splat(0.0)
+
+            # One bit per axis. A sphere that crosses faces is also scanned from beyond them.
+            faces = (
+                ((tx < radius) | (tx + radius >= box_size))
+                + 2 * ((ty < radius) | (ty + radius >= box_size))
+                + 4 * ((tz < radius) | (tz + radius >= box_size))
+            )
+            for image in range(faces + 1):
+                if image & ~faces:
+                    continue
+                cx = tx + (image & 1) * math.copysign(box_size, box_size / 2 - tx)
+                cy = ty + (image >> 1 & 1) * math.copysign(box_size, box_size / 2 - ty)
+                cz = tz + (image >> 2) * math.copysign(box_size, box_size / 2 - tz)
+                i, j = math.floor(cx / CELL_HEIGHT), math.floor(cy / CELL_HEIGHT)
+                home = i // COLUMN_WIDTH * x_stride + j // COLUMN_WIDTH * y_stride
+                home += math.floor(cz / CELL_HEIGHT)
+                place = i % COLUMN_WIDTH * COLUMN_WIDTH + j % COLUMN_WIDTH
+                stencil = sphere * COLUMN_WIDTH * COLUMN_WIDTH + place
+
+                # Turn runs of slots into ranges of rows, dropping empty ones without a branch.
+                ranges = 0
+                for run in range(first_run[stencil], first_run[stencil + 1]):
+                    slot = (home + runs[uint64(run), 0]) & (slots - 1)
+                    stop = slot + runs[uint64(run), 1]
+                    if stop > slots:  # the table is a ring
+                        begins[ranges], ends[ranges] = 0, starts[stop - slots]
+                        ranges += 1
+                        stop = slots
+                    begin, end = starts[uint64(slot)], starts[uint64(stop)]
+                    begins[uint64(ranges)], ends[uint64(ranges)] = begin, end
+                    ranges += end > begin
+
+                for k in range(ranges):
+                    row, end = begins[k], ends[k]
+                    while row < end:
+                        dx = _load(x, row) - _splat(cx)
+                        dy = _load(y, row) - _splat(cy)
+                        dz = _load(z, row) - _splat(cz)
+                        d2 = _banish(dx * dx + dy * dy + dz * dz, tracer_id, own_id, row, end)
+                        weight = _if_within(_load(mass, row), d2, radius2)
+                        total = total + weight
+                        nearest2 = _minimum(nearest2, d2)
+                        if sphere < largest:
+                            offset = _sqrt(d2) - _splat(pivot)
+                            first = first + weight * offset
+                            second = second + weight * offset * offset
+                            third = third + weight * offset * offset * offset
+                            farthest2 = _maximum(farthest2, _if_within(d2, d2, radius2))
+                        row += LANES
+
+            enclosed = _sum(total)
+            measured[target, sphere] = enclosed
+            spread = math.sqrt(_greatest(farthest2)) - math.sqrt(_least(nearest2))
+            if sphere < largest and spread > least_spread:
+                mean = _sum(first) / enclosed
+                variance = _sum(second) / enclosed - mean * mean
+                if pivot == 0 and variance < WELL_CONDITIONED * mean * mean:
+                    pivot = mean
+                    continue  # scan this sphere again, with moments about its mean
+                moment = _sum(third) / enclosed - mean * (3 * variance + mean * mean)
+                measured[target, len(radii) + sphere] = moment / (variance * math.sqrt(variance))
+            sphere += 1
+            pivot = 0.0
+        measured[target, -1] = math.sqrt(_least(nearest2))
