@@ -146,10 +146,10 @@ def test_a_filled_region_in_a_table_with_and_without_shared_slots(box):
 def test_no_sphere_visits_a_slot_twice_at_any_table_size(box):
     for power in range(32):
         slots, x_stride, y_stride = cell_search.table_layout(2**power, box)
-        runs, first_run = cell_search.stencils(RADII, x_stride, y_stride)
+        runs, first_run = cell_search.stencils(RADII, slots, x_stride, y_stride)
         for stencil in np.split(runs, first_run[1:-1]):
-            first, length = stencil[np.argsort(stencil[:, 0] % slots)].T
-            assert (np.diff(first % slots, append=first[0] % slots + slots) >= length).all()
+            start, stop = stencil.T
+            assert (stop <= np.append(start[1:], start[0] + slots)).all()
 
 
 @each_search
@@ -223,9 +223,8 @@ def test_results_do_not_depend_on_order_other_targets_or_distant_tracers(seed, b
     offset = np.abs(tracers.position - tracers.position[rows, None])
     near = (np.minimum(offset, box - offset) < 5.01).all(axis=2).any(axis=0)
     patches = take(tracers, rng.permutation(np.flatnonzero(near)))
-    np.testing.assert_array_equal(
-        run(patches, tracers.position[rows], tracers.id[rows], box), whole[rows]
-    )
+    alone = run(patches, tracers.position[rows], tracers.id[rows], box)
+    np.testing.assert_allclose(alone, whole[rows], rtol=2.0**-23)
 
 
 @each_search

@@ -39,7 +39,10 @@ SMALLEST_TABLE = 2**14
 WELL_CONDITIONED = 1e-4
 
 LANES = 4
-"""Tracers handled by one instruction."""
+"""Tracers handled by one instruction. Sorted tracers are stored in packs of this many."""
+X, Y, Z, MASS, PACK = range(0, 5 * LANES, LANES)
+"""Where each quantity starts within a pack, and the pack's length."""
+OUT_OF_REACH = 1e30
 
 
 def measure_spheres(
@@ -55,26 +58,22 @@ def measure_spheres(
     count = len(tracers.id)
     slots, x_stride, y_stride = table_layout(count, box_size)
     starts = np.zeros(slots + 2, dtype=np.uint32)
-    # The last vector of a run may reach past the last tracer.
-    x, y, z, mass = np.zeros((4, count + LANES), dtype=np.float32)
-    tracer_id = np.zeros(count + LANES, dtype=np.int64)
     slot_of, unsorted_row = np.empty((2, count), dtype=np.uint32)
+    packs = _empty_packs(count)
     _sort_into_slots(
-        _plain(tracers.position), _plain(tracers.mass), _plain(tracers.id),
-        x_stride, y_stride, starts, slot_of, unsorted_row,
-        x, y, z, mass, tracer_id,
+        _plain(tracers.position), _plain(tracers.mass), x_stride, y_stride,
+        slot_of, starts, unsorted_row, packs,
     )  # fmt: skip
 
     # Consecutive targets should scan the same tracers, while those are still in the cache.
     column = np.floor(target_position / (COLUMN_WIDTH * CELL_HEIGHT), dtype=np.float64)
     order = np.argsort((column[:, 0] * box_size + column[:, 1]) * box_size + target_position[:, 2])
     measured = np.full((len(order), 2 * len(radii)), np.nan)
-    runs, first_run = stencils(radii, x_stride, y_stride)
-    begins, ends = np.empty((2, 2 * np.diff(first_run).max()), dtype=np.int64)
+    runs, first_run = stencils(radii, slots, x_stride, y_stride)
     _scan_spheres(
-        x, y, z, mass, tracer_id, x_stride, y_stride, starts, runs, first_run,
+        packs, _plain(tracers.id), unsorted_row, starts, x_stride, y_stride, runs, first_run,
         _plain(target_position), _plain(target_id), order,
-        box_size, np.array(radii), least_spread, begins, ends, measured,
+        box_size, np.array(radii), least_spread, measured,
     )  # fmt: skip
     return measured
 
@@ -91,11 +90,13 @@ def table_layout(tracer_count: int, box_size: float) -> tuple[int, int, int]:
 
 
 @functools.lru_cache(maxsize=32)
-def stencils(radii: tuple[float, ...], x_stride: int, y_stride: int) -> tuple[np.ndarray, ...]:
+def stencils(
+    radii: tuple[float, ...], slots: int, x_stride: int, y_stride: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The runs of slots that cover a sphere, for each place that its centre can have in a cell.
 
-    A cell has `COLUMN_WIDTH` squared places, each a cube. Returns the runs as (first slot from
-    the centre's, number of slots), and where those of each (sphere, x place, y place) begin.
+    A cell has `COLUMN_WIDTH` squared places, each a cube. Returns the runs, ascending, as
+    (start, stop) from the centre's slot, and where those of each (sphere, x place, y place) begin.
     """
     reach = np.array(radii).reshape(-1, 1, 1, 1, 1) / CELL_HEIGHT
     farthest = math.ceil(reach.max() / COLUMN_WIDTH)
@@ -108,9 +109,20 @@ def stencils(radii: tuple[float, ...], x_stride: int, y_stride: int) -> tuple[np
     crossed = chord2 > 0
     half_length = np.ceil(np.sqrt(chord2[crossed])).astype(np.int64)
     x_step, y_step = step[np.argwhere(crossed)[:, 3:].T]
-    first_slot = x_step * x_stride + y_step * y_stride - half_length
-    runs = np.column_stack([first_slot, 2 * half_length + 1])
-    return runs, np.append(0, np.cumsum(crossed.sum(axis=(3, 4))))
+    start = (x_step * x_stride + y_step * y_stride - half_length) % slots
+    counts = crossed.sum(axis=(3, 4)).ravel()
+    ascending = np.lexsort([start, np.repeat(np.arange(len(counts)), counts)])
+    runs = np.column_stack([start, start + 2 * half_length + 1])[ascending]
+    return runs, np.append(0, np.cumsum(counts))
+
+
+def _empty_packs(count: int) -> np.ndarray:
+    """Room for `count` tracers, with each pack on one cache line and spare lanes out of reach."""
+    size = (count // LANES + 1) * PACK
+    memory = np.empty(size + PACK, dtype=np.float32)
+    packs = memory[-memory.ctypes.data // memory.itemsize % PACK :][:size]
+    packs[-PACK:] = OUT_OF_REACH
+    return packs
 
 
 def _plain(array: np.ndarray) -> np.ndarray:
@@ -118,12 +130,11 @@ def _plain(array: np.ndarray) -> np.ndarray:
     return np.require(array, requirements=["C", "A", "W", "E"])
 
 
-# A vector type for numba. Runs are a few dozen tracers long, and LLVM's own vectoriser spends
-# more on entering and leaving such loops than in them. LLVM maps these vectors to any processor.
+# A vector type for numba, which left the same scan in scalars unvectorised and three times as slow.
+# LLVM maps these vectors to whatever the processor has.
 # They live in this file because numba's cache notices changes to no other.
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(64), LANES)
 
 
 class _VectorType(types.Type):
@@ -162,18 +173,6 @@ def _define_operator(operation: Any, opcode: str) -> None:
         return getattr(builder, opcode)(*values, flags=("contract",))
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    lanes = ir.VectorType(value.type, LANES)(None)
-    for lane in range(LANES):
-        lanes = builder.insert_element(lanes, value, ir.IntType(32)(lane))
-    return lanes
-
-
-def _read(builder: Any, array: Any, row: Any, element: Any) -> Any:
-    vector = ir.VectorType(element, LANES)
-    return builder.load(builder.bitcast(builder.gep(array, [row]), vector.as_pointer()), align=4)
-
-
 def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
     function = get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f64")
@@ -187,7 +186,10 @@ _define_operator(operator.mul, "fmul")
 
 @_instruction(_vector, types.float64)
 def _splat(builder: Any, value: Any) -> Any:
-    return _repeat(builder, value)
+    lanes = _VECTOR(None)
+    for lane in range(LANES):
+        lanes = builder.insert_element(lanes, value, ir.IntType(32)(lane))
+    return lanes
 
 
 @_instruction(_vector, _vector)
@@ -221,8 +223,10 @@ def _greatest(builder: Any, lanes: Any) -> Any:
 
 
 @_instruction(_vector, types.float32[::1], types.int64)
-def _load(builder: Any, array: Any, row: Any) -> Any:
-    return builder.fpext(_read(builder, array, row, ir.FloatType()), _VECTOR)
+def _load(builder: Any, array: Any, index: Any) -> Any:
+    floats = ir.VectorType(ir.FloatType(), LANES)
+    address = builder.bitcast(builder.gep(array, [index]), floats.as_pointer())
+    return builder.fpext(builder.load(address, align=4), _VECTOR)
 
 
 @_instruction(_vector, _vector, _vector, _vector)
@@ -231,75 +235,75 @@ def _if_within(builder: Any, value: Any, distance: Any, limit: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<=", distance, limit), value, _VECTOR(None))
 
 
-@_instruction(_vector, _vector, types.int64[::1], types.int64, types.int64, types.int64)
-def _banish(builder: Any, distance: Any, ids: Any, own_id: Any, row: Any, end: Any) -> Any:
-    """`distance`, but huge for the target itself and for rows from `end` on."""
-    rows_left = _repeat(builder, builder.sub(end, row))
-    in_run = builder.icmp_signed("<", _INTEGERS(list(range(LANES))), rows_left)
-    lane_ids = _read(builder, ids, row, _INTEGERS.element)
-    other = builder.icmp_signed("!=", lane_ids, _repeat(builder, own_id))
-    return builder.select(builder.and_(in_run, other), distance, _VECTOR([1e30] * LANES))
-
-
 @njit(cache=True, nogil=True, error_model="numpy")
 def _sort_into_slots(
-    position: np.ndarray, unsorted_mass: np.ndarray, unsorted_id: np.ndarray,
-    x_stride: int, y_stride: int, starts: np.ndarray, slot_of: np.ndarray, order: np.ndarray,
-    x: np.ndarray, y: np.ndarray, z: np.ndarray, mass: np.ndarray, tracer_id: np.ndarray,
+    position: np.ndarray, mass: np.ndarray, x_stride: int, y_stride: int,
+    slot_of: np.ndarray, starts: np.ndarray, unsorted_row: np.ndarray, packs: np.ndarray,
 ) -> None:  # fmt: skip
-    """A counting sort into the last five arrays: slot s gets rows starts[s] to starts[s + 1].
+    """A counting sort into the last three arrays: slot s gets rows starts[s] to starts[s + 1].
 
     Separate short loops let the processor overlap their cache misses.
     """
     slots = len(starts) - 2
-    count = len(position)
-    for row in range(count):
+    for row in range(len(mass)):
         slot_of[row] = (
             int(position[row, 0] / CELL_HEIGHT) // COLUMN_WIDTH * x_stride
             + int(position[row, 1] / CELL_HEIGHT) // COLUMN_WIDTH * y_stride
             + int(position[row, 2] / CELL_HEIGHT)
         ) & (slots - 1)
-    for row in range(count):
+    for row in range(len(mass)):
         starts[slot_of[row] + 2] += 1
     for slot in range(slots):
         starts[slot + 2] += starts[slot + 1]
-    for row in range(count):
+    for row in range(len(mass)):
         slot = slot_of[row] + 1
-        order[starts[slot]] = row
+        unsorted_row[starts[slot]] = row
         starts[slot] += 1
-    for row in range(count):
-        source = order[row]
-        x[row] = position[source, 0]
-        y[row] = position[source, 1]
-        z[row] = position[source, 2]
-        mass[row] = unsorted_mass[source]
-        tracer_id[row] = unsorted_id[source]
+    for row in range(len(mass)):
+        source = unsorted_row[row]
+        lane = row // LANES * PACK + row % LANES
+        packs[lane + X] = position[source, 0]
+        packs[lane + Y] = position[source, 1]
+        packs[lane + Z] = position[source, 2]
+        packs[lane + MASS] = mass[source]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _scan_spheres(
-    x: np.ndarray, y: np.ndarray, z: np.ndarray, mass: np.ndarray, tracer_id: np.ndarray,
-    x_stride: int, y_stride: int, starts: np.ndarray, runs: np.ndarray, first_run: np.ndarray,
+    packs: np.ndarray, tracer_id: np.ndarray, unsorted_row: np.ndarray, starts: np.ndarray,
+    x_stride: int, y_stride: int, runs: np.ndarray, first_run: np.ndarray,
     target_position: np.ndarray, target_id: np.ndarray, order: np.ndarray,
-    box_size: float, radii: np.ndarray, least_spread: float,
-    begins: np.ndarray, ends: np.ndarray, measured: np.ndarray,
+    box_size: float, radii: np.ndarray, least_spread: float, measured: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fill `measured`, leaving undefined skews as they are. `begins` and `ends` are scratch.
+    """Fill `measured`, leaving undefined skews as they are.
 
     `total` to `third` are sums of mass times powers of (distance − pivot). Names that end in 2
-    are squared lengths.
-
-    All arithmetic is float64, in which differences of float32 positions lose nothing, across a
-    face too. Indices are cast to unsigned to spare numba's test for negative ones.
+    are squared lengths. All arithmetic is float64, in which differences of float32 positions lose
+    nothing, across a face too. Unsigned indices spare numba's test for negative ones.
     """
     slots = len(starts) - 2
+    lap = len(packs)
     largest = len(radii) - 1
     for turn in range(len(order)):
         target = order[turn]
-        own_id = target_id[target]
         tx = target_position[target, 0]
         ty = target_position[target, 1]
         tz = target_position[target, 2]
+
+        # Move the target's own tracer away for a while, which is cheaper than testing every id.
+        own_slot = (
+            int(tx / CELL_HEIGHT) // COLUMN_WIDTH * x_stride
+            + int(ty / CELL_HEIGHT) // COLUMN_WIDTH * y_stride
+            + int(tz / CELL_HEIGHT)
+        ) & (slots - 1)
+        own_x = -1
+        for row in range(starts[own_slot], starts[own_slot + 1]):
+            lane = row // LANES * PACK + row % LANES
+            if packs[lane + X] == tx and tracer_id[unsorted_row[row]] == target_id[target]:
+                own_x = lane + X
+                packs[own_x] = OUT_OF_REACH
+                break
+
         nearest2 = _splat(radii[largest] * radii[largest])
         sphere = 0
         pivot = 0.0
@@ -326,27 +330,27 @@ def _scan_spheres(
                 place = i % COLUMN_WIDTH * COLUMN_WIDTH + j % COLUMN_WIDTH
                 stencil = sphere * COLUMN_WIDTH * COLUMN_WIDTH + place
 
-                # Turn runs of slots into ranges of rows, dropping empty ones without a branch.
-                ranges = 0
+                # The table is a ring. Go round it at most once from the first run, taking whole
+                # packs. Runs can share a pack, so the cursor never steps back.
+                lead = runs[first_run[stencil], 0]
+                home = ((home + lead) & (slots - 1)) - lead
+                cursor = starts[home + lead] // LANES * PACK
+                limit = cursor + lap
                 for run in range(first_run[stencil], first_run[stencil + 1]):
-                    slot = (home + runs[uint64(run), 0]) & (slots - 1)
-                    stop = slot + runs[uint64(run), 1]
-                    if stop > slots:  # the table is a ring
-                        begins[ranges], ends[ranges] = 0, starts[stop - slots]
-                        ranges += 1
-                        stop = slots
-                    begin, end = starts[uint64(slot)], starts[uint64(stop)]
-                    begins[uint64(ranges)], ends[uint64(ranges)] = begin, end
-                    ranges += end > begin
-
-                for k in range(ranges):
-                    row, end = begins[k], ends[k]
-                    while row < end:
-                        dx = _load(x, row) - _splat(cx)
-                        dy = _load(y, row) - _splat(cy)
-                        dz = _load(z, row) - _splat(cz)
-                        d2 = _banish(dx * dx + dy * dy + dz * dz, tracer_id, own_id, row, end)
-                        weight = _if_within(_load(mass, row), d2, radius2)
+                    start, stop = home + runs[uint64(run), 0], home + runs[uint64(run), 1]
+                    begin = starts[uint64(start & (slots - 1))] // LANES * PACK
+                    end = (starts[uint64(stop & (slots - 1))] + LANES - 1) // LANES * PACK
+                    begin += lap if start >= slots else 0
+                    end += lap if stop >= slots else 0
+                    cursor = begin if begin > cursor else cursor
+                    end = end if end < limit else limit
+                    while cursor < end:
+                        pack = cursor if cursor < lap else cursor - lap
+                        dx = _load(packs, pack + X) - _splat(cx)
+                        dy = _load(packs, pack + Y) - _splat(cy)
+                        dz = _load(packs, pack + Z) - _splat(cz)
+                        d2 = dx * dx + dy * dy + dz * dz
+                        weight = _if_within(_load(packs, pack + MASS), d2, radius2)
                         total = total + weight
                         nearest2 = _minimum(nearest2, d2)
                         if sphere < largest:
@@ -355,7 +359,7 @@ def _scan_spheres(
                             second = second + weight * offset * offset
                             third = third + weight * offset * offset * offset
                             farthest2 = _maximum(farthest2, _if_within(d2, d2, radius2))
-                        row += LANES
+                        cursor += PACK
 
             enclosed = _sum(total)
             measured[target, sphere] = enclosed
@@ -370,4 +374,7 @@ def _scan_spheres(
                 measured[target, len(radii) + sphere] = moment / (variance * math.sqrt(variance))
             sphere += 1
             pivot = 0.0
+
         measured[target, -1] = math.sqrt(_least(nearest2))
+        if own_x >= 0:
+            packs[own_x] = tx

@@ -90,7 +90,8 @@ def measure(
     target_position
         (target, 3), comoving Mpc. A target at NaN, a halo that does not exist yet, gets NaN.
     target_id
-        (target,). The tracer with a target's id, if there is one, is not its neighbour.
+        (target,). The tracer with a target's id, if there is one, is not its neighbour. It must
+        have exactly the target's position.
     mean_density
         Of all the snapshot's tracers, in Msun per comoving Mpc³.
     """
