@@ -7,7 +7,7 @@ accretion wanders, and mergers are jumps.
 
 import numpy as np
 
-from galscale.synthetic.epochs import STEPS, fading_sum, gains
+from galscale.synthetic.epochs import STEPS, fading_sum, gains, raised
 from galscale.synthetic.spectrum import lagrangian_radius
 from galscale.timegrid import PLANCK_2015
 
@@ -19,11 +19,11 @@ _SMOOTH_SCATTER = 0.65
 
 
 def _pace(final_mass: np.ndarray) -> np.ndarray:
-    return 1.08 * _MASS_SLOPE * (final_mass / 1e12) ** _MASS_SLOPE
+    return 1.14 * _MASS_SLOPE * raised(final_mass / 1e12, _MASS_SLOPE)
 
 
 def mass_at(clock: np.ndarray, final_mass: np.ndarray) -> np.ndarray:
-    return final_mass * np.exp(np.log(1 + _pace(final_mass) * clock) * (-1 / _MASS_SLOPE))
+    return final_mass * raised(1 + _pace(final_mass) * clock, -1 / _MASS_SLOPE)
 
 
 def clock_at(mass: np.ndarray, final_mass: np.ndarray) -> np.ndarray:
@@ -64,8 +64,8 @@ def half_mass_radius(mass: np.ndarray) -> np.ndarray:
     """Physical Mpc. Haloes grow inside out: matter stays near the radius at which it arrived."""
     a = STEPS.scale_factor
     matter_share = 1 / (1 + a**3 * (1 / PLANCK_2015.omega_matter - 1))
-    arrival = lagrangian_radius(mass) * (a * matter_share**0.3)
-    return 0.152 * fading_sum(arrival * gains(mass)) / mass
+    arrival = lagrangian_radius(mass) * (a * matter_share**0.18)
+    return 0.143 * fading_sum(arrival * gains(mass)) / mass
 
 
 def substructure_share(mass: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def build_tile(
             break
         surplus *= 1.4
 
-    position = population.group_position(population.host, epochs)
+    position = population.sites.take(population.host).position(epochs)
     position[..., population.centrals :] += population.satellites.offset(epochs)
     ids = first_id + np.arange(len(exists))
     branches = _branches(rng, population, catalogue, epochs, position, ids, rows)

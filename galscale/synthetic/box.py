@@ -101,7 +101,8 @@ class SyntheticBox(Source):
         return Part(Branches(**_join([piece.branches for piece in pieces])), tracers)
 
     def _generator(self, stream: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(stream,)))
+        sequence = np.random.SeedSequence(self.seed, spawn_key=(stream,))
+        return np.random.Generator(np.random.SFC64(sequence))
 
     def _tile(self, number: int) -> Tile:
         # Tiles are equal volumes of the early universe, so they hold equal numbers of haloes.

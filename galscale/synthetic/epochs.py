@@ -47,7 +47,13 @@ class Epochs:
         kept = np.exp(-self.duration / np.asarray(memory, np.float32))
         kept[0] = 0
         draws = rng.standard_normal((len(self), count), np.float32)
-        return fading_sum(draws * np.sqrt(1 - kept**2), kept)
+        draws *= np.sqrt(1 - kept**2)
+        return fading_sum(draws, kept)
+
+
+def raised(base: np.ndarray, exponent: float) -> np.ndarray:
+    """`base ** exponent`. NumPy vectorises exp and log on every CPU, but powers only on a few."""
+    return np.exp(np.log(base) * exponent)
 
 
 def gains(history: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
 from galscale.synthetic import spectrum
+from galscale.synthetic.epochs import Epochs
 
 _WAVES = 320
 _CELL = 1.5  # Mpc
@@ -25,6 +26,13 @@ class Sites:
     """The linear density at the origin, in standard deviations."""
     tide: np.ndarray
     """From 0 in isolation to 1 at the edge of a heavier group."""
+
+    def take(self, rows: np.ndarray) -> "Sites":
+        return Sites(**{name: values.take(rows, axis=-1) for name, values in vars(self).items()})
+
+    def position(self, epochs: Epochs) -> np.ndarray:
+        """(3, time, group)."""
+        return self.origin[:, None] + self.displacement[:, None] * epochs.growth
 
 
 @dataclass(frozen=True)

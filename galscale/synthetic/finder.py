@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from galscale.synthetic import accretion
-from galscale.synthetic.epochs import TODAY, Epochs, resample
+from galscale.synthetic.epochs import TODAY, Epochs, raised, resample
 from galscale.synthetic.population import Population
 from galscale.synthetic.spectrum import GRAVITY
 from galscale.timegrid import PLANCK_2015
@@ -45,20 +45,21 @@ def find_haloes(
     # Matter splashes in and out of a halo's edge over a crossing time; shot noise is quicker.
     splash = epochs.noise(rng, count, 0.12 * epochs.age)
     shot = rng.standard_normal(whole.shape, np.float32)
-    excess = (0.045 + 0.045 * graininess) * splash
+    excess = (0.033 + 0.055 * graininess) * splash
     whole *= np.exp(excess + (0.004 + 0.015 * graininess + 0.04 * inside) * shot)
     resolved = np.maximum(1 - 1.5 * np.sqrt(graininess), 0)
     in_subhaloes = resample(accretion.substructure_share(population.mass), epochs) * resolved
-    particle = np.float32(resolution / _FEWEST_PARTICLES)
+    # Rounded up, so that the smallest halo is not a hair below the resolution.
+    particle = np.float32(1.000001 * resolution / _FEWEST_PARTICLES)
     particles = np.rint(whole * (1 - in_subhaloes) / particle)
     mass = particles * particle
     group_mass = np.rint(whole * _flybys(rng, epochs, true_mass[-1]) / particle) * particle
     np.copyto(group_mass[:, fallen], group_mass[:, satellites.host], where=inside[:, fallen])
 
     radius = resample(accretion.half_mass_radius(population.mass), epochs)
-    radius[:, fallen] *= bound**0.48
+    radius[:, fallen] *= raised(bound, 0.48)
     # Softening and sparse sampling puff up the smallest haloes.
-    radius *= 1 + 0.2 * graininess
+    radius *= 1 + 0.25 * graininess
     puff = excess + (0.08 + 0.1 * graininess) * epochs.noise(rng, count, 0.08 * epochs.age)
     vmax = np.sqrt(0.53 * GRAVITY / PLANCK_2015.dark_fraction * mass / radius) * np.exp(
         -0.35 * puff
@@ -67,7 +68,7 @@ def find_haloes(
 
     found = particles >= _FEWEST_PARTICLES
     # Tree builders lose track of haloes now and then: mostly small ones, inside a larger one.
-    risk = 0.0006 + 0.003 * graininess + 0.12 * graininess**2 * inside
+    risk = 0.0006 + 0.003 * graininess + 0.25 * graininess**2 * inside
     broken = rng.random(mass.shape, np.float32) < risk * epochs.duration
     linked = found.copy()
     for snapshot in range(len(epochs) - 2, -1, -1):

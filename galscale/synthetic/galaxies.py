@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galscale.synthetic.epochs import GRID, STEPS, STEPS_PER_BIN, TODAY, fading_sum, gains
+from galscale.synthetic.epochs import GRID, STEPS, STEPS_PER_BIN, TODAY, fading_sum, gains, raised
 from galscale.timegrid import PLANCK_2015, YEARS_PER_GYR
 
 _BARYONS_PER_DARK = 1 / PLANCK_2015.dark_fraction - 1
@@ -30,51 +30,54 @@ class GalaxyModel:
     """
 
     reionisation_mass: float = 1.2e10
-    cooling_time: float = 9.94
-    cooling_evolution: float = 1.34
+    cooling_time: float = 25.8
+    cooling_evolution: float = 1.33
     depletion_time: float = 5.0
     depletion_evolution: float = 0.8
 
-    wind_loading: float = 3.24
+    wind_loading: float = 2.21
     """At a halo mass of 3e11."""
-    wind_slope: float = 0.976
-    wind_evolution: float = -0.0325
-    wind_scatter: float = 0.15
+    wind_slope: float = 1.09
+    wind_evolution: float = 0.272
+    wind_scatter: float = 0.205
     wind_confinement: float = 0.06
     """The fall in ln(loading) per standard deviation of large-scale density."""
-    recycled_share: float = 0.225
+    recycled_share: float = 0.223
 
-    burst_scatter: float = 0.345
+    burst_scatter: float = 0.372
     burst_memory: float = 0.25
-    drift_scatter: float = 0.237
+    drift_scatter: float = 0.118
     drift_memory: float = 2.0
 
-    quenching_mass: float = 1.04e12
-    quenching_evolution: float = -1.39
-    quenching_scatter: float = 0.25
-    quenching_sharpness: float = 3.82
+    quenching_mass: float = 9.4e11
+    quenching_evolution: float = -1.52
+    quenching_scatter: float = 0.168
+    quenching_sharpness: float = 4.7
     blowout_time: float = 0.7
-    residual_cooling: float = 0.00608
-    residual_scatter: float = 3.1
+    residual_cooling: float = 0.0176
+    residual_scatter: float = 2.34
 
-    stripping_delay: float = 4.41
+    stripping_delay: float = 2.93
     """From infall to the loss of cold gas, for a satellite of a hundredth of its host's mass."""
     stripping_slope: float = 0.25
     stripping_scatter: float = 0.5
-    starvation_time: float = 3.08
+    starvation_time: float = 3.24
 
-    merged_efficiency: float = 0.0501
+    merged_efficiency: float = 0.0265
     """Stars brought by each unit of accreted mass, in haloes well above `merged_mass`."""
-    merged_mass: float = 1.48e12
-    merged_slope: float = -0.295
-    merged_scatter: float = 0.15
-    merged_peak_age: float = 5.29
-    merged_metallicity: float = 0.0212
+    merged_mass: float = 1.43e12
+    merged_slope: float = -0.346
+    merged_evolution: float = -0.956
+    merged_scatter: float = 0.061
+    merged_peak_age: float = 8.14
+    merged_metallicity: float = 0.0241
 
-    metal_yield: float = 0.035
-    yield_scatter: float = 0.0412
-    wind_enrichment: float = 0.426
+    metal_yield: float = 0.0343
+    yield_scatter: float = 0.0499
+    wind_enrichment: float = 0.544
     """The wind's metallicity over the cold gas's."""
+    neighbour_enrichment: float = 0.0569
+    """Metallicity rises as this power of the host's mass over the halo's own."""
     highest_metallicity: float = 0.06
     """Dying stars return unprocessed gas, so even a starved galaxy's enrichment has a limit."""
     star_particle: float = 1.2e6
@@ -91,6 +94,7 @@ class GalaxyModel:
         metallicity = (
             metals / np.maximum(stars, 1) * _scatter(rng, len(stars), self.yield_scatter)[:, None]
         )
+        metallicity *= ((surroundings.host_mass / mass[-1]) ** self.neighbour_enrichment)[:, None]
         # Counting particles, as a simulation does, leaves exact zeros where a galaxy is quenched.
         particles = rng.poisson(stars / self.star_particle)
         sfr = particles * (self.star_particle / YEARS_PER_GYR / np.diff(GRID.edges))
@@ -108,7 +112,7 @@ class GalaxyModel:
 
         threshold = self.quenching_mass * _scatter(rng, count, self.quenching_scatter)
         weight = np.maximum(mass / (threshold * a**self.quenching_evolution), 0.01)
-        active = 1 / (1 + weight**self.quenching_sharpness)
+        active = 1 / (1 + raised(weight, self.quenching_sharpness))
         supply = active * np.exp(self.drift_scatter * drift + burst)
         supply += self.residual_cooling * np.exp(self.residual_scatter * drift)
         since_infall = np.maximum(STEPS.age - surroundings.infall_age, 0)
@@ -121,7 +125,7 @@ class GalaxyModel:
 
         loading = self.wind_loading * _scatter(rng, count, self.wind_scatter)
         loading *= np.exp(-self.wind_confinement * surroundings.density)
-        loading = loading * (mass / 3e11) ** -self.wind_slope * a**self.wind_evolution
+        loading = loading * raised(mass / 3e11, -self.wind_slope) * a**self.wind_evolution
         efficiency = np.exp(burst) * (dt / (self.depletion_time * a**self.depletion_evolution))
         # Exponentials keep the reservoirs positive however fast the winds empty them.
         used = 1 - np.exp(-(_LOCKED + loading) * efficiency)
@@ -155,7 +159,8 @@ class GalaxyModel:
         age, count = STEPS.age, mass.shape[1]
         size = mass / self.merged_mass
         richness = size / (1 + size)
-        brought = np.maximum(gains(mass), 0) * richness * (1 + size) ** self.merged_slope
+        brought = np.maximum(gains(mass), 0) * richness * raised(1 + size, self.merged_slope)
+        brought *= STEPS.scale_factor**self.merged_evolution
         # What fell in lately has not had time to sink to the centre.
         last_merger = np.minimum(surroundings.infall_age, TODAY)
         brought *= np.clip(2.5 * (last_merger / age - 1.1), 0, 1)
@@ -166,7 +171,7 @@ class GalaxyModel:
         brought /= fading_sum(births)
         lumps = np.exp(0.6 * self.burst_scatter * rng.standard_normal(mass.shape, np.float32))
         stars = births * lumps * fading_sum(brought[::-1])[::-1]
-        metals = births * lumps * fading_sum((brought * richness**0.3)[::-1])[::-1]
+        metals = births * lumps * fading_sum((brought * raised(richness, 0.3))[::-1])[::-1]
         return stars, metals * (self.merged_metallicity * 1.5 * age / (age + 1.5))
 
 

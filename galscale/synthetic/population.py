@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from galscale.synthetic import accretion, spectrum
-from galscale.synthetic.epochs import TODAY, Epochs
+from galscale.synthetic.epochs import TODAY
 from galscale.synthetic.field import DensityField, Sites
 from galscale.synthetic.satellites import Satellites, draw_satellites
 
@@ -26,7 +26,7 @@ class Tile:
 
 def number_density(cut: float, resolution: float) -> float:
     """Haloes per Mpc³ that survive with a peak mass above the cut: a fit to this model."""
-    satellites_per_group = 0.5 * (cut / 5e10) ** -0.12 * (1 - 0.6 * (resolution / cut) ** 0.7)
+    satellites_per_group = 0.56 * (cut / 5e10) ** -0.17 * (1 - 0.66 * (resolution / cut) ** 0.8)
     return spectrum.abundance(cut) * (1 + satellites_per_group)
 
 
@@ -49,12 +49,6 @@ class Population:
     def host(self) -> np.ndarray:
         """The group of each candidate."""
         return np.concatenate([np.arange(self.centrals), self.satellites.host])
-
-    def group_position(self, groups: np.ndarray, epochs: Epochs) -> np.ndarray:
-        """(3, time, group)."""
-        origin = self.sites.origin.take(groups, axis=1)
-        displacement = self.sites.displacement.take(groups, axis=1)
-        return origin[:, None] + displacement[:, None] * epochs.growth
 
 
 def draw_population(

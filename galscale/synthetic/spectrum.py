@@ -5,6 +5,7 @@ Masses are dark-matter masses, without the baryons' share.
 
 import numpy as np
 
+from galscale.synthetic.epochs import raised
 from galscale.timegrid import PLANCK_2015
 
 GRAVITY = 4.301e-9  # Mpc (km/s)² / Msun
@@ -19,7 +20,7 @@ _COLLAPSE = 1.686
 
 def lagrangian_radius(mass: np.ndarray) -> np.ndarray:
     """Comoving Mpc of the sphere that holds this mass at the mean density."""
-    return np.cbrt(mass * (3 / (4 * np.pi * DARK_DENSITY)))
+    return raised(mass * (3 / (4 * np.pi * DARK_DENSITY)), 1 / 3)
 
 
 def group_radius(mass: np.ndarray) -> np.ndarray:
