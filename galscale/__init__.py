@@ -1,1 +1,57 @@
 """Paint galaxies onto the haloes of dark-matter simulations of any size."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from galscale.errors import GalscaleError
+from galscale.schema import Flag
+from galscale.version import __version__
+
+if TYPE_CHECKING:
+    from galscale.model.folder import load_model
+    from galscale.pipeline.datasets import correct, held_out, observe, open, predict
+    from galscale.pipeline.ingest import ingest, synth
+    from galscale.pipeline.paint import paint
+    from galscale.pipeline.snapshot import measure_environment
+    from galscale.pipeline.train import train
+    from galscale.workflow import demo, run
+
+# Imported on first use, so that `galscale --help` does not wait for the scientific stack.
+_MODULES = {
+    "load_model": "model.folder",
+    **dict.fromkeys(("correct", "held_out", "observe", "open", "predict"), "pipeline.datasets"),
+    **dict.fromkeys(("ingest", "synth"), "pipeline.ingest"),
+    "paint": "pipeline.paint",
+    "measure_environment": "pipeline.snapshot",
+    "train": "pipeline.train",
+    **dict.fromkeys(("demo", "run"), "workflow"),
+}
+
+__all__ = [
+    "Flag",
+    "GalscaleError",
+    "__version__",
+    "correct",
+    "demo",
+    "held_out",
+    "ingest",
+    "load_model",
+    "measure_environment",
+    "observe",
+    "open",
+    "paint",
+    "predict",
+    "run",
+    "synth",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'galscale' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"galscale.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -50,6 +50,8 @@ class Branches:
     vmax: np.ndarray | None = None
     position: np.ndarray | None = None
     """(halo, snapshot, 3)."""
+    final_position: np.ndarray | None = None
+    """(halo, 3), for sources that have no earlier positions."""
     tracer_id: np.ndarray | None = None
     """int64 (halo, snapshot): the halo's own `Tracers.id`, so that it is not its own neighbour."""
     velocity: np.ndarray | None = None

@@ -1,0 +1,32 @@
+"""The `galscale` command: argument parsing and printing, and nothing else."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import galscale
+from galscale.cli.arguments import build_parser
+from galscale.errors import GalscaleError
+
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    settings = vars(build_parser().parse_args(arguments))
+    command, quiet = settings.pop("command"), settings.pop("quiet", False)
+    log, handler = logging.getLogger("galscale"), logging.StreamHandler(sys.stdout)
+    log.addHandler(handler)
+    log.propagate = False  # TensorFlow gives the root logger a handler of its own
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    try:
+        getattr(galscale, command)(**settings, progress=not quiet)
+    except (GalscaleError, OSError) as error:
+        print(f"galscale {command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"galscale {command}: interrupted. Run it again to go on.", file=sys.stderr)
+        return _INTERRUPTED
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
+    return 0

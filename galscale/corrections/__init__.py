@@ -1,0 +1,1 @@
+"""The semi-stochastic corrections, which restore the variability of smooth histories."""

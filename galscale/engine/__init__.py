@@ -1,0 +1,1 @@
+"""Stores, blocks, resumption and clusters: the only code that schedules work or writes zarr."""

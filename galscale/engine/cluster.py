@@ -1,0 +1,102 @@
+"""Finding or starting the Dask cluster that runs the passes."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import types
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from galscale.errors import GalscaleError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_LOOPBACK = "127.0.0.1"
+_WORKER_MEMORY = 1.5e9
+
+
+class Cluster:
+    """A cluster that starts when a pass first needs it, and stops when its last user leaves."""
+
+    def __init__(self, workers: int | None = None, address: str | None = None) -> None:
+        if workers is not None and workers < 1:
+            raise GalscaleError(f"--workers is {workers}; expected 1 or more.")
+        if workers is not None and address is not None:
+            raise GalscaleError("--workers sizes a local cluster; leave it out with --cluster.")
+        self._workers, self._address = workers, address
+        self._client: Client | None = None
+        self._resources = ExitStack()
+        self._users = 0
+
+    def __enter__(self) -> Cluster:
+        self._users += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._users -= 1
+        if not self._users:
+            self._client = None
+            self._resources.close()
+
+    def client(self, tasks: int) -> Client | None:
+        """The client for a pass, or None when one task is not worth starting a cluster for."""
+        if self._client is None:
+            if self._address is not None:
+                self._client = self._connect(self._address)
+            elif self._workers is not None:
+                self._client = self._start(self._workers)
+            elif (current := _current_client()) is not None:
+                self._client = current
+            elif tasks > 1:
+                self._client = self._start(_affordable_workers())
+        return self._client
+
+    def _connect(self, address: str) -> Client:
+        from distributed import Client
+
+        try:
+            return self._resources.enter_context(Client(address, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise GalscaleError(
+                f"No Dask scheduler answers at {address!r} ({error}). Expected an address such "
+                "as tcp://host:8786; leave --cluster out to run on this machine."
+            ) from error
+
+    def _start(self, workers: int) -> Client:
+        from distributed import Client, LocalCluster
+
+        # Spawned workers would run the user's script again, unless it guards its top level.
+        self._resources.callback(sys.modules.__setitem__, "__main__", sys.modules["__main__"])
+        sys.modules["__main__"] = types.ModuleType("__main__")
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=_LOOPBACK,
+            dashboard_address=None,
+            worker_dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0", "dashboard": False},
+            memory_limit=0,  # tasks keep no results, so pausing or spilling could free nothing
+            silence_logs=logging.CRITICAL,
+        )
+        self._resources.enter_context(cluster)
+        return self._resources.enter_context(Client(cluster, set_as_default=False))
+
+
+def _current_client() -> Client | None:
+    if "distributed" not in sys.modules:  # no client can exist, and the import is slow
+        return None
+    from distributed import default_client
+
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
+def _affordable_workers() -> int:
+    from dask.system import CPU_COUNT
+    from distributed.system import MEMORY_LIMIT
+
+    return max(1, min(CPU_COUNT, int(MEMORY_LIMIT / _WORKER_MEMORY)))

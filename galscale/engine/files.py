@@ -1,0 +1,38 @@
+"""Writing files whole or not at all, and noticing when inputs change."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+
+@contextmanager
+def atomic(path: Path, staging: Path | None = None) -> Iterator[BinaryIO]:
+    """A stream whose contents appear at `path` only once they are complete."""
+    partial = (staging or path.parent) / f".{uuid.uuid4().hex}.partial"
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any, staging: Path | None = None) -> None:
+    with atomic(path, staging) as stream:
+        stream.write(json.dumps(content, indent=1).encode())
+
+
+def signature(paths: Iterable[Path]) -> str:
+    """A digest of the names, sizes and times of files, and of all files below folders."""
+    digest = hashlib.sha256()
+    for path in paths:
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if file.is_file():
+                status = file.stat()
+                name = file.relative_to(path) if file != path else file.name
+                digest.update(repr((str(name), status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()[:16]

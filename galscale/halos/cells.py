@@ -1,0 +1,47 @@
+"""Coarse cells of a periodic box: the order of haloes on disk, and where tracers are looked for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+CURVE_BITS = 30
+
+
+def _cell_indices(position: np.ndarray, box_size: float, per_side: int) -> np.ndarray:
+    return np.floor(position.astype(float) * (per_side / box_size)).astype(np.int64) % per_side
+
+
+def curve_key(position: np.ndarray, box_size: float) -> np.ndarray:
+    """The place of each position along a Morton curve, below 2^CURVE_BITS."""
+    bits = np.arange(CURVE_BITS // 3)
+    spread = ((np.arange(2 ** len(bits))[:, None] >> bits & 1) << 3 * bits).sum(axis=1)
+    return spread[_cell_indices(position, box_size, len(spread))] @ np.array([4, 2, 1])
+
+
+@dataclass(frozen=True)
+class CoarseGrid:
+    """Cells no narrower than `reach`, so that all within reach of a point is in 27 of them."""
+
+    box_size: float
+    reach: float
+
+    @property
+    def per_side(self) -> int:
+        return min(int(self.box_size / (self.reach * 1.001)), 256)
+
+    @property
+    def size(self) -> int:
+        return self.per_side**3
+
+    def cell(self, position: np.ndarray) -> np.ndarray:
+        x, y, z = _cell_indices(position, self.box_size, self.per_side).T
+        return (x * self.per_side + y) * self.per_side + z
+
+    def around(self, cells: np.ndarray) -> np.ndarray:
+        """The cells and all that touch them, ascending."""
+        cells = np.unique(cells)
+        for stride in (1, self.per_side, self.per_side**2):
+            index = cells // stride % self.per_side
+            moves = [((index + step) % self.per_side - index) * stride for step in (-1, 0, 1)]
+            cells = np.unique(cells + np.array(moves))
+        return cells

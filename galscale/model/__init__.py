@@ -1,0 +1,1 @@
+"""Transforms, networks and the model folder."""

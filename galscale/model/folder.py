@@ -1,0 +1,167 @@
+"""The model folder: JSON, plain arrays and exported networks, and no pickles."""
+
+import hashlib
+import io
+import json
+import os
+import tempfile
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from galscale.errors import GalscaleError
+from galscale.model.card import Card
+from galscale.model.inputs import Encoder, by_cube
+from galscale.model.predictor import NETWORKS, Network, Predictor
+from galscale.model.quantile import Transform
+from galscale.schema import FORMAT_VERSION, GALAXY_TYPES
+
+STARTER = "starter"
+_CARD = "model.json"
+_FILES = [
+    f"{kind}{ending}"
+    for kind in GALAXY_TYPES
+    for ending in (".npz", *(f"_{network}.tflite" for network in NETWORKS))
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A trained model. Only its path travels to workers, which each load it once."""
+
+    name: str
+    card: Card
+    digest: str
+    checksums: dict[str, str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load, (self.name, self.digest)
+
+    def __fspath__(self) -> str:
+        return self.name
+
+    def _read(self, file: str) -> bytes:
+        path = _folder(self.name) / file
+        if not path.exists():
+            raise GalscaleError(f"{path} is missing. Copy the whole model folder again.")
+        content = path.read_bytes()
+        if _checksum(content) != self.checksums[file]:
+            raise GalscaleError(f"{path} is truncated or damaged. Copy the model folder again.")
+        return content
+
+    def verify(self) -> None:
+        """Refuse a folder with a missing or damaged file."""
+        for file in self.checksums:
+            self._read(file)
+
+    @cached_property
+    def predictors(self) -> dict[str, Predictor]:
+        return {kind: self._predictor(kind) for kind in self.card.features}
+
+    def _predictor(self, kind: str) -> Predictor:
+        with np.load(io.BytesIO(self._read(f"{kind}.npz"))) as arrays:
+
+            def under(prefix: str) -> dict[str, np.ndarray]:
+                names = (name for name in arrays if name.startswith(f"{prefix}."))
+                return {name.removeprefix(f"{prefix}."): arrays[name] for name in names}
+
+            labels = by_cube(self.card.features[kind])
+            networks = {
+                name: Network(
+                    self._read(f"{kind}_{name}.tflite"),
+                    list(under(f"{name}_weights").values()),
+                    Transform(**under(name)),
+                )
+                for name in NETWORKS
+            }
+            encoder = Encoder(labels, {cube: Transform(**under(cube)) for cube in labels})
+            return Predictor(encoder, networks, under("corrections"))
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _folder(name: str) -> Path:
+    return Path(__file__).parents[1] / "data" / STARTER if name == STARTER else Path(name)
+
+
+def _read_card(folder: Path) -> tuple[dict[str, Any], str]:
+    if not (folder / _CARD).is_file():
+        raise GalscaleError(
+            f"{folder} is not a model: it has no {_CARD}. Expected a folder that "
+            f"`galscale train` wrote, or the word {STARTER}."
+        )
+    text = (folder / _CARD).read_bytes()
+    try:
+        content = json.loads(text)
+        version = content["galscale_format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise GalscaleError(f"{folder / _CARD} is damaged, or not galscale's.") from error
+    if version > FORMAT_VERSION:
+        raise GalscaleError(
+            f"{folder} has format version {version}; this galscale reads up to {FORMAT_VERSION}. "
+            "Upgrade galscale."
+        )
+    return content, _checksum(text)
+
+
+@lru_cache(maxsize=4)
+def _load(name: str, digest: str) -> Model:
+    content, found = _read_card(_folder(name))
+    if found != digest:
+        raise GalscaleError(f"The model {name} was replaced during the run. Run again.")
+    return Model(name, Card.from_json(content), digest, content["checksums"])
+
+
+def load_model(model: str | os.PathLike[str]) -> Model:
+    """The model in a folder, or the packaged one for the string "starter"."""
+    if isinstance(model, Model):
+        return model
+    name = STARTER if model == STARTER else str(Path(model).expanduser().absolute())
+    return _load(name, _read_card(_folder(name))[1])
+
+
+def existing_card(folder: Path) -> Card | None:
+    """The model that `folder` holds, or None if it is free. Anything else there is refused."""
+    if (folder / _CARD).is_file():
+        return load_model(folder).card
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise GalscaleError(
+            f"{folder} holds something that is not a galscale model, and not even --overwrite "
+            "removes that. Choose another output path."
+        )
+    return None
+
+
+def _files(kind: str, predictor: Predictor) -> dict[str, bytes]:
+    groups = {cube: asdict(transform) for cube, transform in predictor.encoder.transforms.items()}
+    files = {}
+    for name, network in predictor.networks.items():
+        groups[name] = asdict(network.targets)
+        groups[f"{name}_weights"] = {str(n): weights for n, weights in enumerate(network.weights)}
+        files[f"{kind}_{name}.tflite"] = network.exported
+    groups["corrections"] = predictor.corrections
+    arrays = {f"{group}.{n}": a for group, members in groups.items() for n, a in members.items()}
+    np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+    return files | {f"{kind}.npz": buffer.getvalue()}
+
+
+def save_model(folder: Path, card: Card, predictors: dict[str, Predictor]) -> None:
+    """Write a model, replacing an earlier one's files and no others."""
+    files = {n: b for kind, each in predictors.items() for n, b in _files(kind, each).items()}
+    header = {"galscale_format_version": FORMAT_VERSION}
+    checksums = {"checksums": {name: _checksum(content) for name, content in files.items()}}
+    files[_CARD] = (json.dumps(header | card.to_json() | checksums, indent=1) + "\n").encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    # Nothing is replaced until all is on disk, so that a full disk costs no earlier model.
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
+        for name, content in files.items():
+            (Path(staging) / name).write_bytes(content)
+        for name in files:
+            (Path(staging) / name).replace(folder / name)
+    for name in set(_FILES) - set(files):
+        (folder / name).unlink(missing_ok=True)

@@ -1,0 +1,37 @@
+"""One galaxy type's transforms and networks, applied to haloes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from galscale.model.inputs import Encoder
+from galscale.model.quantile import Transform
+from galscale.model.runtime import Runtime
+
+NETWORKS = ("history", "amplitude")
+
+
+@dataclass(frozen=True)
+class Network:
+    exported: bytes
+    weights: list[np.ndarray]
+    """Keras's own, in the order of `get_weights`."""
+    targets: Transform
+
+    @cached_property
+    def _runtime(self) -> Runtime:
+        return Runtime(self.exported)
+
+    def __call__(self, inputs: dict[str, np.ndarray], shape: tuple[int, int]) -> np.ndarray:
+        """(halo, history, bin or mode), in physical units. Scalar outputs only guide training."""
+        values = self.targets.inverse(self._runtime(inputs))
+        return values[:, : shape[0] * shape[1]].reshape(len(values), *shape)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    encoder: Encoder
+    networks: dict[str, Network]
+    corrections: dict[str, np.ndarray]
+    """The fields of `corrections.tables.Tables`."""

@@ -1,0 +1,1 @@
+"""The commands: which passes run, and in what order."""

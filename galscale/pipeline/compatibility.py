@@ -1,0 +1,118 @@
+"""Whether a model may paint a set of haloes, and what the catalogue says about the two."""
+
+import logging
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from galscale.errors import GalscaleError
+from galscale.model.folder import Model
+from galscale.model.inputs import Labels
+from galscale.pipeline.description import Description
+from galscale.schema import FEATURES, SOLAR_METALLICITY
+
+log = logging.getLogger("galscale")
+
+_TRACER_TOLERANCE = 2.0
+_SAME_COSMOLOGY = 0.005
+
+SYNTHETIC_NOTICE = (
+    "This model was trained on synthetic data, not on a hydrodynamical simulation. "
+    "Its galaxies are for trying galscale out, not for science."
+)
+
+
+def check_fit(model: Model, halos: Description, labels: Labels, where: str) -> None:
+    card, stored = model.card, [name for names in labels.values() for name in names]
+    again = f"Run `galscale ingest` again with --like {model.name}."
+    if not halos.grid.matches(card.grid):
+        raise GalscaleError(
+            f"{where} has another time grid than the model: {halos.grid}, against {card.grid}. "
+            + again
+        )
+    if lacking := [name for name in card.required_features if name not in stored]:
+        raise GalscaleError(
+            f"{where} lacks features that the model requires: {', '.join(lacking)}. Ingest a "
+            "source that has them, or train a model without them (--features)."
+        )
+    shared = [name for name in card.all_features if name in stored]
+    if "circular_velocity" in shared and halos.circular_velocity != card.circular_velocity:
+        raise GalscaleError(
+            f"{where} has the circular velocity {halos.circular_velocity!r}, and the model was "
+            f"trained on {card.circular_velocity!r}. " + again
+        )
+    if card.tracer_mass_range is None or halos.tracer_mass is None:
+        return
+    (low, high), cut = card.tracer_mass_range, halos.tracer_mass
+    if not low / _TRACER_TOLERANCE <= cut <= high * _TRACER_TOLERANCE:
+        coarse = (
+            f"If that is the box's resolution, train a model on stores made with --tracer-mass "
+            f"{cut:.2g}, or without environment (--features). Otherwise: {again}"
+        )
+        raise GalscaleError(
+            f"{where} has its environment measured with tracers above {cut:.2g} Msun, and the "
+            f"model was trained with cuts of {low:.2g} to {high:.2g}. "
+            + (again if cut < low else coarse)
+        )
+
+
+def _differences(model: Model, halos: Description, labels: Labels) -> list[str]:
+    card, found = model.card, []
+    for name in ("hubble", "omega_matter"):
+        ours, theirs = getattr(halos.grid.cosmology, name), getattr(card.grid.cosmology, name)
+        if not math.isclose(ours, theirs, rel_tol=_SAME_COSMOLOGY):
+            found.append(f"{name} is {ours:g} here and was {theirs:g} in training")
+    for what, ours, trained in (
+        ("mass", halos.mass_definition, card.mass_definitions),
+        ("satellite", halos.satellite_definition, card.satellite_definitions),
+    ):
+        if ours not in trained:
+            found.append(f"the {what} definition is {ours} here and was {', '.join(trained)}")
+    stored = [name for names in labels.values() for name in names]
+    if lacking := [name for name in card.all_features if name not in stored]:
+        groups = dict.fromkeys(FEATURES[name].group for name in lacking)
+        found.append(f"{len(lacking)} optional features are absent ({', '.join(groups)})")
+    return found
+
+
+def model_attributes(model: Model) -> dict[str, Any]:
+    """What any result of the model says about it. The notice is printed too."""
+    attrs = {
+        "model": model.name,
+        "model_digest": model.digest,
+        "model_trained_on_synthetic_data": model.card.synthetic,
+    }
+    if model.card.synthetic:
+        log.warning(SYNTHETIC_NOTICE)
+        attrs["comment"] = SYNTHETIC_NOTICE
+    return attrs
+
+
+def catalogue_attributes(
+    model: Model, halo_attrs: Mapping[str, Any], labels: Labels
+) -> dict[str, Any]:
+    """The attributes of predicted galaxies. Whatever a user should know is printed too."""
+    attrs = {name: value for name, value in halo_attrs.items() if name != "galscale"}
+    attrs |= model_attributes(model)
+    attrs["differences_from_training"] = _differences(model, Description.of(halo_attrs), labels)
+    for difference in attrs["differences_from_training"]:
+        log.warning("Unlike the model's training data: %s.", difference)
+    if "metallicity_history" not in model.card.histories:
+        attrs["assumed_metallicity"] = SOLAR_METALLICITY
+        log.warning("The model has no metallicities: light assumes Z = %g.", SOLAR_METALLICITY)
+    return attrs
+
+
+def check_statistics(attrs: Mapping[str, Any], recipe: Mapping[str, Any], where: str) -> None:
+    """Refuse to normalise with statistics of histories that were made another way."""
+    if attrs.get("stage") != "normalised":
+        raise GalscaleError(
+            f"{where} holds no normalisation statistics. Expected a catalogue painted with "
+            "--stage normalised."
+        )
+    for name in ("model_digest", "filters"):
+        if attrs[name] != recipe[name]:
+            raise GalscaleError(
+                f"{where} was painted with {name} {attrs[name]}, and this run has {recipe[name]}. "
+                "Take statistics from a catalogue with the same model and filters."
+            )

@@ -1,0 +1,224 @@
+"""The stages as functions of xarray Datasets. Each is lazy if its input is."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from galscale.corrections.normalisation import MASS_BINS
+from galscale.engine.lazy import RowBlocks, variable
+from galscale.engine.store import PathLike, Store
+from galscale.errors import GalscaleError
+from galscale.light import DEFAULT_BANDS, DEFAULT_LINES, build_table
+from galscale.model.card import TEST, split_of
+from galscale.model.folder import Model, load_model
+from galscale.model.inputs import Labels
+from galscale.pipeline import galaxies as steps
+from galscale.pipeline.compatibility import (
+    catalogue_attributes,
+    check_fit,
+    check_statistics,
+    model_attributes,
+)
+from galscale.pipeline.description import Description
+from galscale.pipeline.galaxies import AMPLITUDES, STATISTICS, Columns, CorrectionSettings
+from galscale.schema import FILTERS, GALAXY_TYPES, HISTORIES, SHARED_VARIABLES
+
+_LIGHT = ("magnitude", "band", "line_luminosity", "line", "stellar_mass")
+_SAME_TIMES = 0.1  # other cosmologies give the same bins other ages
+
+
+def open(store: PathLike) -> xr.Dataset:
+    """A finished halo store or catalogue, as a lazy dataset."""
+    return Store.open(store).dataset()
+
+
+def _require(dataset: xr.Dataset, *names: str) -> None:
+    if not isinstance(dataset, xr.Dataset):
+        raise GalscaleError(f"Expected an xarray Dataset, as from galscale.open; got {dataset!r}.")
+    if lacking := [name for name in names if name not in dataset.variables]:
+        raise GalscaleError(f"The dataset lacks {', '.join(lacking)}; it needs {', '.join(names)}.")
+
+
+def _edges(dataset: xr.Dataset) -> np.ndarray:
+    ends = np.asarray(dataset["time"], float)
+    starts = np.asarray(dataset.get("time_start", np.append(0, ends[:-1])), float)
+    if not np.allclose(starts[1:], ends[:-1]) or not (starts < ends).all():
+        raise GalscaleError(
+            "Expected `time` (each bin's end) and `time_start` in Gyr since the Big Bang, "
+            "ascending, with each bin starting where the one before ends."
+        )
+    return np.append(starts[0], ends)
+
+
+def _summarised(histories: Columns, edges: np.ndarray) -> Columns:
+    return histories | steps.summarise_block(histories, edges)
+
+
+def _history_shapes(histories: list[str], bins: int) -> dict[str, tuple[int, ...]]:
+    return dict.fromkeys(histories, (bins,)) | dict.fromkeys(steps.summary_names(histories), ())
+
+
+def _predict(model: Model, labels: Labels, edges: np.ndarray, halos: Columns) -> Columns:
+    return _summarised(steps.predict_block(halos, model, labels), edges)
+
+
+def predict(halos: xr.Dataset, model: PathLike) -> xr.Dataset:
+    """The networks' smooth histories and Fourier amplitudes, for any selection from a halo store.
+
+    Unlike `paint`, it keeps haloes below the model's completeness mass, and flags them.
+    """
+    needed = ("is_central", "peak_mass", "flags", "temporal", "static")
+    _require(halos, *needed, "feature", "static_feature", "time")
+    trained, edges = load_model(model), _edges(halos)
+    labels = {
+        "temporal": halos["feature"].to_numpy().tolist(),
+        "static": halos["static_feature"].to_numpy().tolist(),
+    }
+    description = Description.of(halos.attrs)
+    if len(edges) - 1 != len(description.grid):
+        raise GalscaleError(f"Expected whole histories of {description.grid}; some are cut out.")
+    check_fit(trained, description, labels, "The dataset")
+    rows = RowBlocks(halos, needed)
+    results = [rows.call(partial(_predict, trained, labels, edges), b) for b in rows.blocks]
+    bins, histories = len(edges) - 1, trained.card.histories
+    shapes = _history_shapes(histories, bins) | {"flags": ()}
+    shapes |= {AMPLITUDES[name]: (bins // 2 + 1,) for name in histories}
+    kept = [name for name in (*SHARED_VARIABLES, "time", "time_start") if name in halos.variables]
+    galaxies = halos[kept].assign(rows.join(results, shapes))
+    galaxies.attrs = catalogue_attributes(trained, halos.attrs, labels) | {"stage": "predicted"}
+    return galaxies
+
+
+def _modify(
+    model: Model, edges: np.ndarray, settings: CorrectionSettings, smooth: Columns
+) -> Columns:
+    for name in smooth.keys() & {*HISTORIES, *AMPLITUDES.values()}:
+        if not (valid := np.isfinite(smooth[name]) & (smooth[name] >= 0)).all():
+            row, place = np.argwhere(~valid)[0]
+            raise GalscaleError(
+                f"{name} is {smooth[name][row, place]} for halo {smooth['halo_id'][row]}; "
+                "expected finite values of 0 or more."
+            )
+    return smooth | steps.modify_block(smooth, model, edges, settings)
+
+
+def _merge(sums: list[np.ndarray]) -> Columns:
+    return steps.statistics_from_sums(np.sum(sums, axis=0))
+
+
+def _normalise(model: Model, modified: Columns, statistics: Columns) -> Columns:
+    return steps.normalise_block(modified, model, statistics)
+
+
+def correct(
+    histories: xr.Dataset,
+    model: PathLike,
+    *,
+    seed: int = 0,
+    realisation: int = 0,
+    stage: str = "normalised",
+    filters: Sequence[str] = FILTERS,
+    statistics_from: xr.Dataset | PathLike | None = None,
+) -> xr.Dataset:
+    """Restore the variability of smooth histories: those of `predict`, or anyone's.
+
+    It needs `sfr_history` on the model's time bins, `halo_id` and `is_central`, and corrects
+    `metallicity_history` if that is there too. The settings are those of `paint`.
+    """
+    _require(histories, "sfr_history", "halo_id", "is_central", "time")
+    trained, edges = load_model(model), _edges(histories)
+    settings = CorrectionSettings(int(seed), int(realisation), stage, tuple(filters))
+    names = _check_correctable(histories, edges, trained)
+    if stage == "predicted":
+        return histories
+    attrs = model_attributes(trained) | asdict(settings) | {"filters": sorted(set(filters))}
+    rows = RowBlocks(histories, ["halo_id", "is_central", "flags", *names, *AMPLITUDES.values()])
+    results = [rows.call(partial(_modify, trained, edges, settings), b) for b in rows.blocks]
+    stale = [*AMPLITUDES.values(), *_LIGHT]
+    corrected = histories.drop_vars(stale, errors="ignore").assign_attrs(attrs)
+    if stage == "normalised":
+        if statistics_from is None:
+            statistics = rows.call(_merge, [result["sums"] for result in results])
+        else:
+            statistics = _borrowed_statistics(statistics_from, attrs, names)
+        results = [rows.call(partial(_normalise, trained), each, statistics) for each in results]
+        shape = (len(GALAXY_TYPES), MASS_BINS, len(names), len(edges) - 1)
+        for name, dims in zip(STATISTICS, (shape[:2], shape, shape), strict=True):
+            corrected[name] = variable(name, rows.pick(statistics, name, dims))
+        corrected["galaxy_type"] = variable("galaxy_type", GALAXY_TYPES)
+        corrected["history"] = variable("history", names)
+    results = [rows.call(_summarised, result, edges) for result in results]
+    return corrected.assign(rows.join(results, _history_shapes(names, len(edges) - 1)))
+
+
+def _check_correctable(histories: xr.Dataset, edges: np.ndarray, model: Model) -> list[str]:
+    grid = model.card.grid
+    if len(edges) != len(grid.edges) or not np.allclose(edges[1:], grid.edges[1:], _SAME_TIMES):
+        raise GalscaleError(
+            f"The histories have another time grid than the model: {len(edges) - 1} bins that end "
+            f"from {edges[1]:.2f} to {edges[-1]:.2f} Gyr, against {grid}. Put them on the bins "
+            "`galscale.load_model(model).card.grid.edges`."
+        )
+    if histories.attrs.get("stage", "predicted") != "predicted":
+        raise GalscaleError(
+            f"The histories are already {histories.attrs['stage']}; expected smooth ones, as "
+            "from galscale.predict or `paint --stage predicted`."
+        )
+    names = [name for name in HISTORIES if name in histories]
+    if len(names) > len(model.card.histories):
+        raise GalscaleError(
+            "The model was trained without metallicities. Drop metallicity_history, or use a "
+            "model that has them."
+        )
+    return names
+
+
+def _borrowed_statistics(
+    catalogue: xr.Dataset | PathLike, attrs: dict[str, Any], names: list[str]
+) -> Columns:
+    dataset = catalogue if isinstance(catalogue, xr.Dataset) else open(catalogue)
+    check_statistics(dataset.attrs, attrs, "statistics_from")
+    _require(dataset, *STATISTICS)
+    return {name: dataset.sel(history=names)[name].to_numpy() for name in STATISTICS}
+
+
+def observe(
+    galaxies: xr.Dataset,
+    *,
+    library: str = "popstar",
+    bands: Sequence[str] = DEFAULT_BANDS,
+    lines: Sequence[str] = DEFAULT_LINES,
+) -> xr.Dataset:
+    """The galaxies with their rest-frame `magnitude`, `line_luminosity` and `stellar_mass`.
+
+    It needs only `sfr_history`, `metallicity_history` and `time`, the end of each bin in Gyr.
+    The first bin starts at `time_start`, or at 0 without it. Bands have sedpy's names.
+    """
+    _require(galaxies, "sfr_history", "time")
+    assumed = galaxies.attrs.get("assumed_metallicity")
+    if assumed is None:
+        _require(galaxies, *HISTORIES)
+    table = build_table(library, _edges(galaxies), bands, lines)
+    rows = RowBlocks(galaxies, [*HISTORIES, "flags"])
+    light = partial(steps.observe_block, table=table, assumed_metallicity=assumed)
+    shapes: dict[str, tuple[int, ...]] = {
+        "magnitude": (len(table.bands),),
+        "line_luminosity": (len(table.lines),),
+    }
+    shapes |= {"stellar_mass": (), "flags": ()}
+    observed = galaxies.drop_vars(_LIGHT, errors="ignore").assign_attrs(library=table.provenance)
+    observed = observed.assign(rows.join([rows.call(light, b) for b in rows.blocks], shapes))
+    return observed.assign_coords(
+        band=variable("band", table.bands), line=variable("line", table.lines)
+    )
+
+
+def held_out(halos: xr.Dataset, model: PathLike) -> xr.DataArray:
+    """Which rows of a model's training store, or of its catalogue, are in the test split."""
+    _require(halos, "halo_id")
+    ids = {name: halos[name] for name in ("halo_id", "host_id") if name in halos.variables}
+    return xr.DataArray(split_of(ids, load_model(model).card.seed) == TEST, dims="halo")

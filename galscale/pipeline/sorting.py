@@ -1,0 +1,124 @@
+"""Ingest's first pass: read a part of the source, measure it, and sort it into buckets on disk."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from galscale.engine.buckets import Buckets, as_records
+from galscale.engine.passes import Summary
+from galscale.halos.cells import CURVE_BITS, CoarseGrid, curve_key
+from galscale.halos.environment import wrap
+from galscale.halos.features import measure_branches
+from galscale.halos.histories import Sampling
+from galscale.randomness import keyed_uniform
+from galscale.schema import VARIABLES, Flag
+from galscale.source import Branches, Request, Source, Tracers
+
+BUCKET_BITS = 18
+TRACER_RECORD = np.dtype([("id", "i8"), ("position", "f4", 3), ("mass", "f4")])
+FEATURE_PREFIX = "feature:"
+LOG_MASS_EDGES = np.linspace(0, 17, 1701)
+
+
+@dataclass(frozen=True)
+class SortedFiles:
+    """The buckets that this pass fills."""
+
+    halos: Buckets
+    """By the leading bits of each halo's place in the store."""
+    tracers: Buckets
+    """By snapshot and coarse cell."""
+    ids: Buckets
+    """By a hash of the id, which brings any duplicates together."""
+
+
+@dataclass(frozen=True)
+class SortPart:
+    source: Source
+    parts: list[object]
+    request: Request
+    sampling: Sampling
+    grid: CoarseGrid | None
+    files: SortedFiles
+    baryon_factor: float
+    min_mass: float
+    tracer_mass: float
+    circular_velocity: str
+
+    def __call__(self, number: int) -> Summary:
+        part = self.source.read(self.parts[number], self.request)
+        branches = self._in_dark_matter(part.branches)
+        mass = branches.subhalo_mass
+        alive = mass[:, -1] > 0
+        kept = alive & (np.fmax.reduce(mass, axis=1) >= np.float32(self.min_mass))
+        summary = {
+            "light": np.array(part.left_out + (alive & ~kept).sum()),
+            "absent": np.array((~alive).sum()),
+        }
+        summary |= self._sort_halos(number, branches if kept.all() else branches.take(kept))
+        if self.grid is not None and branches.position is not None:
+            summary |= self._sort_tracers(number, part.tracers, self.grid)
+        return summary
+
+    def _in_dark_matter(self, branches: Branches) -> Branches:
+        factor, host = np.float32(self.baryon_factor), branches.host_mass
+        return replace(
+            branches,
+            subhalo_mass=branches.subhalo_mass * factor,
+            host_mass=None if host is None else host * factor,
+        )
+
+    def _sort_halos(self, number: int, branches: Branches) -> Summary:
+        measured = measure_branches(branches, self.sampling, self.circular_velocity)
+        columns = {
+            name: values.astype(VARIABLES[name].dtype, copy=False)
+            for name, values in measured.variables.items()
+        }
+        ids = columns["halo_id"]
+        place = hashed = (keyed_uniform(ids, "order") * 2**CURVE_BITS).astype(np.int64)
+        if self.grid is not None and "position" in columns:
+            for name in {"position", "position_history"} & columns.keys():
+                columns[name] = wrap(columns[name], self.grid.box_size)
+            place = curve_key(columns["position"], self.grid.box_size)
+            if measured.tracer_id is not None:
+                columns["tracer_id"] = measured.tracer_id.astype(np.int64, copy=False)
+        for name, values in measured.features.items():
+            columns[FEATURE_PREFIX + name] = values.astype(np.float32, copy=False)
+        shift = CURVE_BITS - BUCKET_BITS
+        self.files.halos.write(number, place >> shift, as_records(columns | {"place": place}))
+        self.files.ids.write(number, hashed >> shift, as_records({"id": ids}))
+        return {
+            "halos": np.array(len(ids)),
+            "centrals": columns["is_central"].sum(),
+            "truncated": (columns["flags"] & Flag.TRUNCATED_BRANCH > 0).sum(),
+        }
+
+    def _sort_tracers(
+        self, number: int, by_snapshot: dict[int, Tracers], grid: CoarseGrid
+    ) -> Summary:
+        total_mass = np.zeros(len(self.sampling.ages))
+        histogram = np.zeros(len(LOG_MASS_EDGES) - 1, np.int64)
+        keys, records = [np.empty(0, np.int64)], [np.empty(0, TRACER_RECORD)]
+        for snapshot, tracers in by_snapshot.items():
+            mass = tracers.mass * np.float32(self.baryon_factor)
+            bounds = (LOG_MASS_EDGES[0], LOG_MASS_EDGES[-1])
+            histogram += np.histogram(np.log10(mass[mass > 0]), len(histogram), bounds)[0]
+            kept = np.flatnonzero((mass > 0) & (mass >= self.tracer_mass))
+            found = np.empty(len(kept), TRACER_RECORD)
+            found["id"], found["mass"] = tracers.id[kept], mass[kept]
+            found["position"] = wrap(tracers.position.take(kept, axis=0), grid.box_size)
+            total_mass[snapshot] = found["mass"].sum(dtype=float)
+            keys.append(snapshot * grid.size + grid.cell(found["position"]))
+            records.append(found)
+        self.files.tracers.write(number, np.concatenate(keys), np.concatenate(records))
+        return {"tracer_total_mass": total_mass, "tracer_histogram": histogram}
+
+
+def resolution_limit(histogram: np.ndarray) -> float:
+    """The mass below which a box has next to no subhaloes: their 5th percentile.
+
+    Counts rise so steeply towards low mass that this is within 10% of a sharp limit, and unlike
+    the minimum it ignores a few stray clumps.
+    """
+    below = np.searchsorted(np.cumsum(histogram), 0.05 * histogram.sum())
+    return float(f"{10 ** LOG_MASS_EDGES[below]:.3g}")

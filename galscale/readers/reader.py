@@ -1,0 +1,49 @@
+"""The interface of a source that lives in files."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import h5py
+
+from galscale.errors import GalscaleError
+from galscale.source import Source
+
+
+class Reader(Source):
+    """Its constructor checks all that it cheaply can, so that mistakes show before work starts."""
+
+    layout: ClassVar[str]
+    """The files that it expects, for error messages."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, path: Path) -> bool: ...
+
+    @abstractmethod
+    def files(self) -> list[Path]:
+        """The files and folders that it reads, so that a change to them is noticed."""
+
+    def identity(self) -> dict[str, Any]:
+        return {"format": self.info.format}
+
+
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[h5py.File]:
+    """An HDF5 file, with any failure to read it turned into a refusal that names it."""
+    if not path.exists():
+        raise GalscaleError(f"{path} is missing.")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            yield file
+    except OSError as error:
+        raise GalscaleError(
+            f"{path} is truncated, damaged or not HDF5 ({error}). Copy it again."
+        ) from error
+    except KeyError as error:
+        raise GalscaleError(f"{path} lacks something that its format needs: {error}.") from error
