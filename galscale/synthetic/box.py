@@ -14,7 +14,7 @@ from galscale.synthetic.population import Tile, number_density
 from galscale.timegrid import PLANCK_2015, TNG_SCALE_FACTORS
 
 # Raise this whenever the same arguments would give other haloes, so that no run resumes across it.
-_MODEL_VERSION = 1
+_MODEL_VERSION = 2
 _SMALLEST_BOX = 12.0  # Mpc
 _LARGEST_TILE = 50.0  # Mpc
 _HALOES_PER_TILE = 2000  # enough for a cluster of 1e15 Msun and its satellites
@@ -121,5 +121,6 @@ def _check(name: str, value: Any, kind: type, low: float, high: float) -> None:
     if not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
         expected = "a whole number" if kind is Integral else "a mass in Msun"
         raise GalscaleError(
-            f"The synthetic box's {name} is {value!r}; expected {expected} from {low:g} to {high:g}."
+            f"The synthetic box's {name} is {value!r}; "
+            f"expected {expected} from {low:g} to {high:g}."
         )

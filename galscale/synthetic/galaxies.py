@@ -30,55 +30,55 @@ class GalaxyModel:
     """
 
     reionisation_mass: float = 1.2e10
-    cooling_time: float = 25.8
+    cooling_time: float = 23.9
     cooling_evolution: float = 1.33
     depletion_time: float = 5.0
     depletion_evolution: float = 0.8
 
-    wind_loading: float = 2.21
+    wind_loading: float = 2.32
     """At a halo mass of 3e11."""
-    wind_slope: float = 1.09
-    wind_evolution: float = 0.272
-    wind_scatter: float = 0.205
+    wind_slope: float = 1.12
+    wind_evolution: float = 0.275
+    wind_scatter: float = 0.201
     wind_confinement: float = 0.06
     """The fall in ln(loading) per standard deviation of large-scale density."""
-    recycled_share: float = 0.223
+    recycled_share: float = 0.22
 
-    burst_scatter: float = 0.372
+    burst_scatter: float = 0.363
     burst_memory: float = 0.25
-    drift_scatter: float = 0.118
+    drift_scatter: float = 0.115
     drift_memory: float = 2.0
 
-    quenching_mass: float = 9.4e11
-    quenching_evolution: float = -1.52
-    quenching_scatter: float = 0.168
-    quenching_sharpness: float = 4.7
+    quenching_mass: float = 9.42e11
+    quenching_evolution: float = -1.51
+    quenching_scatter: float = 0.17
+    quenching_sharpness: float = 4.74
     blowout_time: float = 0.7
-    residual_cooling: float = 0.0176
-    residual_scatter: float = 2.34
+    residual_cooling: float = 0.0169
+    residual_scatter: float = 2.32
 
-    stripping_delay: float = 2.93
+    stripping_delay: float = 2.53
     """From infall to the loss of cold gas, for a satellite of a hundredth of its host's mass."""
     stripping_slope: float = 0.25
     stripping_scatter: float = 0.5
-    starvation_time: float = 3.24
+    starvation_time: float = 3.27
 
-    merged_efficiency: float = 0.0265
-    """Stars brought by each unit of accreted mass, in haloes well above `merged_mass`."""
-    merged_mass: float = 1.43e12
-    merged_slope: float = -0.346
-    merged_evolution: float = -0.956
-    merged_scatter: float = 0.061
-    merged_peak_age: float = 8.14
-    merged_metallicity: float = 0.0241
+    merged_efficiency: float = 0.026
+    """Stars brought by each unit of accreted mass, in haloes above `merged_mass`."""
+    merged_mass: float = 1.47e12
+    merged_slope: float = -0.37
+    merged_evolution: float = -0.979
+    merged_scatter: float = 0.0598
+    merged_peak_age: float = 8.19
+    merged_metallicity: float = 0.0243
 
-    metal_yield: float = 0.0343
-    yield_scatter: float = 0.0499
-    wind_enrichment: float = 0.544
+    metal_yield: float = 0.0346
+    yield_scatter: float = 0.0495
+    wind_enrichment: float = 0.53
     """The wind's metallicity over the cold gas's."""
-    neighbour_enrichment: float = 0.0569
+    neighbour_enrichment: float = 0.0571
     """Metallicity rises as this power of the host's mass over the halo's own."""
-    highest_metallicity: float = 0.06
+    highest_metallicity: float = 0.045
     """Dying stars return unprocessed gas, so even a starved galaxy's enrichment has a limit."""
     star_particle: float = 1.2e6
 
@@ -91,10 +91,9 @@ class GalaxyModel:
         shape = len(GRID), STEPS_PER_BIN, mass.shape[1]
         stars = (own + merged).reshape(shape).sum(1).T
         metals = (own_metals + merged_metals).reshape(shape).sum(1).T
-        metallicity = (
-            metals / np.maximum(stars, 1) * _scatter(rng, len(stars), self.yield_scatter)[:, None]
-        )
-        metallicity *= ((surroundings.host_mass / mass[-1]) ** self.neighbour_enrichment)[:, None]
+        enrichment = (surroundings.host_mass / mass[-1]) ** self.neighbour_enrichment
+        enrichment *= _scatter(rng, len(stars), self.yield_scatter)
+        metallicity = metals / np.maximum(stars, 1) * enrichment[:, None]
         # Counting particles, as a simulation does, leaves exact zeros where a galaxy is quenched.
         particles = rng.poisson(stars / self.star_particle)
         sfr = particles * (self.star_particle / YEARS_PER_GYR / np.diff(GRID.edges))

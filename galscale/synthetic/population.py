@@ -26,7 +26,7 @@ class Tile:
 
 def number_density(cut: float, resolution: float) -> float:
     """Haloes per Mpc³ that survive with a peak mass above the cut: a fit to this model."""
-    satellites_per_group = 0.56 * (cut / 5e10) ** -0.17 * (1 - 0.66 * (resolution / cut) ** 0.8)
+    satellites_per_group = 0.55 * (cut / 5e10) ** -0.17 * (1 - 0.56 * (resolution / cut) ** 0.8)
     return spectrum.abundance(cut) * (1 + satellites_per_group)
 
 
@@ -54,7 +54,7 @@ class Population:
 def draw_population(
     rng: np.random.Generator, field: DensityField, tile: Tile, surplus: float
 ) -> Population:
-    """Rich groups come first, then `surplus` times too many others, from which to fill the quota."""
+    """Rich groups first, then `surplus` times too many others, from which to fill the quota."""
     floor, rich = _MARGIN * tile.cut, _RICH * tile.cut
     volume = tile.quota / number_density(tile.cut, tile.resolution)
     # The limit keeps any one group's satellites within the quota.

@@ -148,7 +148,7 @@ def draw_satellites(
     ratio = infall_host / peak
     circularity = uniform(0.1, 0.7)
     friction = 0.35 * ratio**1.3 / np.log1p(ratio) * np.exp(1.9 * circularity)
-    crossings = 1 / (1 / friction + 1 / (9 * scatter(0.7)))
+    crossings = 1 / (1 / friction + 1 / (6.5 * scatter(0.7)))
     # Companions start within their carrier's own patch of the early universe.
     patch = carried * uniform(0.4, 1.0) * np.cbrt(peak[carrier] / infall_host)
     major = directions(rng, count)[:, carrier] + patch * directions(rng, count)
@@ -164,7 +164,7 @@ def draw_satellites(
         infall_host_mass=infall_host,
         start_distance=lagrangian_radius(infall_host),
         end_age=age * (1 + _CROSSING_TIME * crossings),
-        fragility=0.65 * (1.4 - circularity) * scatter(0.7),
+        fragility=0.85 * (1.4 - circularity) * scatter(0.7),
         apocentre=1.3 * scatter(0.45),
         circularity=circularity,
         energy=scatter(0.22),
