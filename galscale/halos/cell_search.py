@@ -11,16 +11,11 @@ The compiled functions allocate nothing and hold only plain loops, to keep compi
 
 import functools
 import math
-import operator
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types, uint64
-from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import float64, njit, uint64
 
+from galscale.simd import add_lanes, greatest, if_within, least, maximum, minimum, sqrt, vectors
 from galscale.source import Tracers
 
 CELL_HEIGHT = 0.5
@@ -43,6 +38,8 @@ LANES = 4
 X, Y, Z, MASS, PACK = range(0, 5 * LANES, LANES)
 """Where each quantity starts within a pack, and the pack's length."""
 OUT_OF_REACH = 1e30
+
+_load, _splat = vectors(float64, LANES)
 
 
 def measure_spheres(
@@ -128,111 +125,6 @@ def _empty_packs(count: int) -> np.ndarray:
 def _plain(array: np.ndarray) -> np.ndarray:
     """Strided or read-only arrays would each make numba compile another version."""
     return np.require(array, requirements=["C", "A", "W", "E"])
-
-
-# A vector type for numba, which left the same scan in scalars unvectorised and three times as slow.
-# LLVM maps these vectors to whatever the processor has.
-# They live in this file because numba's cache notices changes to no other.
-
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-
-
-class _VectorType(types.Type):
-    pass
-
-
-_vector = _VectorType("galscale_vector")
-register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
-
-
-def _instruction(result: Any, *arguments: Any) -> Callable[[Any], Any]:
-    """Make a function that emits LLVM code callable from numba, without its first argument."""
-
-    def register(emit: Any) -> Any:
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            unpacked = [
-                context.make_array(kind)(context, builder, value).data
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(arguments, values, strict=True)
-            ]
-            return emit(builder, *unpacked)
-
-        return intrinsic(functools.wraps(emit)(lambda *_: (result(*arguments), lower)))
-
-    return register
-
-
-def _define_operator(operation: Any, opcode: str) -> None:
-    @type_callable(operation)
-    def result_type(context: Any) -> Any:
-        return lambda left, right: _vector if left == right == _vector else None
-
-    @lower_builtin(operation, _vector, _vector)
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return getattr(builder, opcode)(*values, flags=("contract",))
-
-
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    signature = ir.FunctionType(result, [value.type for value in values])
-    function = get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f64")
-    return builder.call(function, values, fastmath=("nnan", "nsz", "reassoc"))
-
-
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
-
-
-@_instruction(_vector, types.float64)
-def _splat(builder: Any, value: Any) -> Any:
-    lanes = _VECTOR(None)
-    for lane in range(LANES):
-        lanes = builder.insert_element(lanes, value, ir.IntType(32)(lane))
-    return lanes
-
-
-@_instruction(_vector, _vector)
-def _sqrt(builder: Any, lanes: Any) -> Any:
-    return _call(builder, "sqrt", _VECTOR, lanes)
-
-
-@_instruction(_vector, _vector, _vector)
-def _minimum(builder: Any, left: Any, right: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
-
-
-@_instruction(_vector, _vector, _vector)
-def _maximum(builder: Any, left: Any, right: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
-
-
-@_instruction(types.float64, _vector)
-def _sum(builder: Any, lanes: Any) -> Any:
-    return _call(builder, "vector.reduce.fadd", _VECTOR.element, _VECTOR.element(0), lanes)
-
-
-@_instruction(types.float64, _vector)
-def _least(builder: Any, lanes: Any) -> Any:
-    return _call(builder, "vector.reduce.fmin", _VECTOR.element, lanes)
-
-
-@_instruction(types.float64, _vector)
-def _greatest(builder: Any, lanes: Any) -> Any:
-    return _call(builder, "vector.reduce.fmax", _VECTOR.element, lanes)
-
-
-@_instruction(_vector, types.float32[::1], types.int64)
-def _load(builder: Any, array: Any, index: Any) -> Any:
-    floats = ir.VectorType(ir.FloatType(), LANES)
-    address = builder.bitcast(builder.gep(array, [index]), floats.as_pointer())
-    return builder.fpext(builder.load(address, align=4), _VECTOR)
-
-
-@_instruction(_vector, _vector, _vector, _vector)
-def _if_within(builder: Any, value: Any, distance: Any, limit: Any) -> Any:
-    """`value` where `distance <= limit`, and 0 elsewhere."""
-    return builder.select(builder.fcmp_ordered("<=", distance, limit), value, _VECTOR(None))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -350,31 +242,31 @@ def _scan_spheres(
                         dy = _load(packs, pack + Y) - _splat(cy)
                         dz = _load(packs, pack + Z) - _splat(cz)
                         d2 = dx * dx + dy * dy + dz * dz
-                        weight = _if_within(_load(packs, pack + MASS), d2, radius2)
+                        weight = if_within(_load(packs, pack + MASS), d2, radius2)
                         total = total + weight
-                        nearest2 = _minimum(nearest2, d2)
+                        nearest2 = minimum(nearest2, d2)
                         if sphere < largest:
-                            offset = _sqrt(d2) - _splat(pivot)
+                            offset = sqrt(d2) - _splat(pivot)
                             first = first + weight * offset
                             second = second + weight * offset * offset
                             third = third + weight * offset * offset * offset
-                            farthest2 = _maximum(farthest2, _if_within(d2, d2, radius2))
+                            farthest2 = maximum(farthest2, if_within(d2, d2, radius2))
                         cursor += PACK
 
-            enclosed = _sum(total)
+            enclosed = add_lanes(total)
             measured[target, sphere] = enclosed
-            spread = math.sqrt(_greatest(farthest2)) - math.sqrt(_least(nearest2))
+            spread = math.sqrt(greatest(farthest2)) - math.sqrt(least(nearest2))
             if sphere < largest and spread > least_spread:
-                mean = _sum(first) / enclosed
-                variance = _sum(second) / enclosed - mean * mean
+                mean = add_lanes(first) / enclosed
+                variance = add_lanes(second) / enclosed - mean * mean
                 if pivot == 0 and variance < WELL_CONDITIONED * mean * mean:
                     pivot = mean
                     continue  # scan this sphere again, with moments about its mean
-                moment = _sum(third) / enclosed - mean * (3 * variance + mean * mean)
+                moment = add_lanes(third) / enclosed - mean * (3 * variance + mean * mean)
                 measured[target, len(radii) + sphere] = moment / (variance * math.sqrt(variance))
             sphere += 1
             pivot = 0.0
 
-        measured[target, -1] = math.sqrt(_least(nearest2))
+        measured[target, -1] = math.sqrt(least(nearest2))
         if own_x >= 0:
             packs[own_x] = tx

@@ -9,9 +9,10 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import float32, int32, int64, uint64
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
+
+from galscale.simd import store, vectors
 
 # Quantities are summed this many at a time, in one vector register.
 LANES = 8
@@ -20,6 +21,7 @@ TILE = 64
 
 _SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 _MANTISSA_BITS = 23
+_load, _splat = vectors(float32, LANES)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -87,8 +89,9 @@ def sum_bins(
                     rate_below = sfr[first + i] - rate_above
                     total = (first_row + row) * quantities + lane
                     below = (time * nodes + node) * quantities + lane
-                    _add_scaled(totals, total, table, below, rate_below)
-                    _add_scaled(totals, total, table, below + quantities, rate_above)
+                    light = _load(totals, total) + _load(table, below) * _splat(rate_below)
+                    light = light + _load(table, below + quantities) * _splat(rate_above)
+                    store(totals, total, light)
     return -1
 
 
@@ -108,29 +111,3 @@ def _log(x: Any) -> Any:
     s2 = s * s
     series = float32(2) + s2 * (float32(2 / 3) + s2 * (float32(2 / 5) + s2 * float32(2 / 7)))
     return s * series + float32(int32(exponent)) * float32(math.log(2))
-
-
-def _emit_add_scaled(_typing: Any, out: Any, out_at: Any, values: Any, at: Any, weight: Any) -> Any:
-    """`out.flat[out_at:][:LANES] += weight * values.flat[at:][:LANES]`, for contiguous float32.
-
-    numba leaves so short a loop scalar, which takes three times as long.
-    """
-    vector = ir.VectorType(ir.FloatType(), LANES)
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        def pointer(array_type: Any, array: Any, offset: Any) -> Any:
-            data = context.make_array(array_type)(context, builder, array).data
-            return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-
-        target, source = pointer(out, *arguments[:2]), pointer(values, *arguments[2:4])
-        weights = vector(ir.Undefined)
-        for lane in range(LANES):
-            weights = builder.insert_element(weights, arguments[4], ir.IntType(32)(lane))
-        scaled = builder.fmul(weights, builder.load(source, typ=vector, align=4))
-        total = builder.fadd(builder.load(target, typ=vector, align=4), scaled)
-        builder.store(total, target, align=4)
-
-    return numba.void(out, int64, values, int64, float32), generate
-
-
-_add_scaled: Any = intrinsic(_emit_add_scaled)

@@ -76,4 +76,4 @@ def fit_network(
     if not np.isfinite(losses).any():
         raise GalscaleError("Training diverged. Try another --seed.")
     probe = {name: values[:_PROBE_ROWS] for name, values in training.inputs.items()}
-    return Network(export_network(network, probe), network.get_weights(), targets), losses
+    return Network(export_network(network, probe), targets), losses

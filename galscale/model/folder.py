@@ -14,6 +14,7 @@ import numpy as np
 
 from galscale.errors import GalscaleError
 from galscale.model.card import Card
+from galscale.model.exported import Exported
 from galscale.model.inputs import Encoder, by_cube
 from galscale.model.predictor import NETWORKS, Network, Predictor
 from galscale.model.quantile import Transform
@@ -21,11 +22,7 @@ from galscale.schema import FORMAT_VERSION, GALAXY_TYPES
 
 STARTER = "starter"
 _CARD = "model.json"
-_FILES = [
-    f"{kind}{ending}"
-    for kind in GALAXY_TYPES
-    for ending in (".npz", *(f"_{network}.tflite" for network in NETWORKS))
-]
+_FILES = [f"{kind}.{ending}" for kind in GALAXY_TYPES for ending in ("json", "npz")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +59,7 @@ class Model:
         return {kind: self._predictor(kind) for kind in self.card.features}
 
     def _predictor(self, kind: str) -> Predictor:
+        layers = json.loads(self._read(f"{kind}.json"))
         with np.load(io.BytesIO(self._read(f"{kind}.npz"))) as arrays:
 
             def under(prefix: str) -> dict[str, np.ndarray]:
@@ -71,8 +69,7 @@ class Model:
             labels = by_cube(self.card.features[kind])
             networks = {
                 name: Network(
-                    self._read(f"{kind}_{name}.tflite"),
-                    list(under(f"{name}_weights").values()),
+                    Exported(layers[name], list(under(f"{name}_weights").values())),
                     Transform(**under(name)),
                 )
                 for name in NETWORKS
@@ -139,15 +136,14 @@ def existing_card(folder: Path) -> Card | None:
 
 def _files(kind: str, predictor: Predictor) -> dict[str, bytes]:
     groups = {cube: asdict(transform) for cube, transform in predictor.encoder.transforms.items()}
-    files = {}
     for name, network in predictor.networks.items():
         groups[name] = asdict(network.targets)
-        groups[f"{name}_weights"] = {str(n): weights for n, weights in enumerate(network.weights)}
-        files[f"{kind}_{name}.tflite"] = network.exported
+        groups[f"{name}_weights"] = {str(n): w for n, w in enumerate(network.exported.weights)}
     groups["corrections"] = predictor.corrections
     arrays = {f"{group}.{n}": a for group, members in groups.items() for n, a in members.items()}
     np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays)
-    return files | {f"{kind}.npz": buffer.getvalue()}
+    layers = {name: network.exported.layers for name, network in predictor.networks.items()}
+    return {f"{kind}.json": json.dumps(layers).encode(), f"{kind}.npz": buffer.getvalue()}
 
 
 def save_model(folder: Path, card: Card, predictors: dict[str, Predictor]) -> None:

@@ -3,12 +3,8 @@
 Importing this module imports TensorFlow, which takes seconds: only training does.
 """
 
-import contextlib
-import io
 import itertools
 import os
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
@@ -19,10 +15,17 @@ import keras
 import tensorflow as tf
 
 from galscale.errors import GalscaleError
-from galscale.model.runtime import BATCH, Runtime
+from galscale.model.exported import Exported
+from galscale.model.runtime import Runtime
 
 _RECURRENT_WIDTH = 33
 _WIDENING = [width for width in range(45, 69, 3) for _ in range(3)] + [69, 69]
+_KINDS = {
+    keras.layers.InputLayer: "input",
+    keras.layers.Dense: "dense",
+    keras.layers.SimpleRNN: "recurrent",
+    keras.layers.Concatenate: "concatenate",
+}
 
 Shapes = dict[str, tuple[int, ...]]
 """Of one halo's inputs: "temporal" (time, feature) and "static" (feature), or just one of them."""
@@ -63,20 +66,21 @@ def build_network(shapes: Shapes, outputs: int, seed: int = 0, unroll: bool = Fa
 GAIN, KGAIN, RGAIN = 1.0, 0.5, 0.8
 
 
-def export_network(network: keras.Model, probe: dict[str, np.ndarray]) -> bytes:
-    """The network for `Runtime`, checked against Keras on the inputs `probe`."""
-    shapes = {name: values.shape[1:] for name, values in probe.items()}
-    unrolled = build_network(shapes, network.output_shape[-1], unroll=True)
-    unrolled.set_weights(network.get_weights())
-    signature = {n: tf.TensorSpec((BATCH, *s), tf.float32, name=n) for n, s in shapes.items()}
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        path = Path(folder) / "network.tflite"
-        unrolled.export(str(path), format="litert", input_signature=[signature], verbose=False)
-        exported = path.read_bytes()
-    expected = np.asarray(unrolled(probe))
-    if not np.allclose(Runtime(exported)(probe), expected, rtol=1e-4, atol=1e-4):
-        raise GalscaleError(
-            "The exported network does not give Keras's results. Check that keras, tensorflow "
-            "and ai-edge-litert are up to date."
-        )
+def export_network(network: keras.Model, probe: dict[str, np.ndarray]) -> Exported:
+    """The network's graph and weights for `Runtime`, checked against Keras on inputs `probe`."""
+    numbers = {layer.name: number for number, layer in enumerate(network.layers)}
+    weights, layers = list[np.ndarray](), []
+    for layer in network.layers:
+        sources = [tensor._keras_history.operation for tensor in keras.tree.flatten(layer.input)]
+        entry = {"kind": _KINDS[type(layer)], "inputs": [numbers[each.name] for each in sources]}
+        if entry["kind"] == "input":
+            entry |= {"name": layer.name, "shape": list(layer.batch_shape[1:])}
+        elif own := layer.get_weights():
+            places = list(range(len(weights), len(weights) + len(own)))
+            entry |= {"activation": layer.activation.__name__, "weights": places}
+            weights += own
+        layers.append(entry)
+    exported = Exported(layers, weights)
+    if not np.allclose(Runtime(exported)(probe), network(probe), rtol=1e-4, atol=1e-4):
+        raise GalscaleError("The exported network does not give Keras's results.")
     return exported

@@ -1,9 +1,15 @@
-"""Many piecewise-linear functions, applied to the columns of a table by one compiled loop."""
+"""Many piecewise-linear functions, applied to the columns of a table by one compiled loop.
 
+A guide table takes each argument to its segment, or to one just before it, with no search.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numba
 import numpy as np
+
+_BUCKETS = 512
 
 
 @dataclass(frozen=True)
@@ -14,9 +20,8 @@ class Segments:
     values: np.ndarray
     """At the starts."""
     slopes: np.ndarray
-    low: float
     high: float
-    """Arguments outside low to high are clipped."""
+    """Arguments are clipped to lie between the first start and this."""
 
 
 @dataclass(frozen=True)
@@ -29,49 +34,67 @@ class Mapped:
     """The number of NaN arguments in each column."""
 
 
+def _key(x: np.ndarray, knee: np.ndarray) -> np.ndarray:
+    """A cheap stand-in for asinh(x / knee): the bits of a float rise as its logarithm."""
+    size = (np.abs(x) + knee).view(np.int32) - knee.view(np.int32)
+    return np.copysign(size.astype(np.float32), x)
+
+
+def _guide(points: np.ndarray) -> tuple[np.ndarray, tuple[float, float, float]]:
+    """Each bucket's first possible segment, and the knee, first key and scale of the buckets."""
+    sizes = np.sort(np.abs(points))
+    knees = np.maximum(sizes[[len(sizes) // 20, len(sizes) // 2, -1]], np.float32(1e-30))[:, None]
+    keys = _key(points, knees)
+    scales = np.float32(_BUCKETS - 1) / np.maximum(keys[:, -1:] - keys[:, :1], np.float32(1))
+    buckets = ((keys - keys[:, :1]) * scales).astype(np.int32)
+    best = np.argmin((np.diff(buckets) == 0).sum(axis=1))  # the fewest segments share a bucket
+    first = np.searchsorted(buckets[best, :-1], np.arange(_BUCKETS)) - 1
+    return np.maximum(first, 0), (knees[best, 0], keys[best, 0], scales[best, 0])
+
+
 class ColumnFunctions:
     """`functions[function_of_column[c]]` for each column c."""
 
     def __init__(self, functions: list[Segments], function_of_column: np.ndarray) -> None:
-        # Equal lengths that are a power of two let every search take the same steps.
-        self._length = 1 << (max(len(f.starts) for f in functions) - 1).bit_length()
-        self._starts = np.full(len(functions) * self._length, np.inf, np.float32)
-        self._lines = np.zeros((len(self._starts), 2), np.float32)
-        for number, function in enumerate(functions):
-            place = slice(number * self._length, number * self._length + len(function.starts))
-            self._starts[place] = function.starts
-            self._lines[place, 0], self._lines[place, 1] = function.values, function.slopes
-        self._first = (function_of_column * self._length).astype(np.uint32)
-        limits = np.array([(f.low, f.high) for f in functions], np.float32)[function_of_column]
-        self._low, self._high = limits.T.copy()
+        lines, guides, limits, first_line = [], [], [], 0
+        for function in functions:
+            starts, high = function.starts.astype(np.float32), np.float32(function.high)
+            guide, bucketing = _guide(np.append(starts, high))
+            ends = np.append(starts[1:], np.inf)
+            lines.append(np.column_stack([ends, starts, function.values, function.slopes]))
+            guides.append(4 * (first_line + guide))
+            limits.append((starts[0], high, *bucketing))
+            first_line += len(starts)
+        self._lines = np.vstack(lines).astype(np.float32).ravel()
+        self._guide = np.concatenate(guides).astype(np.uint32)
+        self._limits = np.array(limits, np.float32)[function_of_column].T.copy()
+        self._first_bucket = (function_of_column * _BUCKETS).astype(np.int32)
 
     def __call__(
         self, table: np.ndarray, rows: np.ndarray | None = None, columns: np.ndarray | None = None
     ) -> Mapped:
         """Map `table[rows][:, columns]`. A column numbered -1 is all NaN."""
-        table = np.require(table, np.float32, ["C", "W"])
+        table, width = np.require(table, np.float32, ["C", "W"]), len(self._first_bucket)
         rows = np.arange(len(table)) if rows is None else rows
-        if columns is None:
-            columns = np.arange(table.shape[1])
-        if len(columns) != len(self._first) or columns.max() >= table.shape[1]:
-            raise ValueError(f"Expected {len(self._first)} columns; got a table of {table.shape}.")
+        columns = np.arange(table.shape[1]) if columns is None else columns
+        if len(columns) != width or columns.max() >= table.shape[1]:
+            raise ValueError(f"Expected {width} columns; got a table of {table.shape}.")
         mapped = Mapped(
-            np.empty((len(rows), len(columns)), np.float32),
+            np.empty((len(rows), width), np.float32),
             np.empty(len(rows), np.bool_),
-            np.zeros(len(columns), np.int64),
+            np.zeros(width, np.int32),
         )
         _evaluate(
             table,
             rows,
             np.maximum(columns, 0).astype(np.uint32),
             np.where(columns < 0, np.nan, 0).astype(np.float32),
-            self._low,
-            self._high,
-            self._first,
-            self._length,
-            self._starts,
+            self._limits,
+            self._first_bucket,
+            self._guide,
             self._lines,
-            np.empty(len(columns), np.uint32),
+            np.empty(width, np.float32),
+            np.empty(width, np.uint32),
             mapped.values,
             mapped.clipped,
             mapped.missing,
@@ -79,45 +102,51 @@ class ColumnFunctions:
         return mapped
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _evaluate(
     table: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
     absent: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    first: np.ndarray,
-    length: int,
-    starts: np.ndarray,
+    limits: np.ndarray,
+    first_bucket: np.ndarray,
+    guide: np.ndarray,
     lines: np.ndarray,
-    segment: np.ndarray,
+    x: np.ndarray,
+    bucket: np.ndarray,
     values: np.ndarray,
     clipped: np.ndarray,
     missing: np.ndarray,
 ) -> None:
+    """Short separate loops, of which all but the look-ups vectorise. `x` and `bucket` are spare."""
+    u, i32 = numba.uint64, numba.int32
     width = len(columns)
     for row in range(len(rows)):
-        source, x = table[rows[row]], values[row]
+        source = u(rows[row])
         for c in range(width):
-            x[c] = source[columns[c]] + absent[c]
-        outside = False
+            x[c] = table[source, columns[c]]
+        outside = 0
+        for c in range(width):
+            value, low, high = x[c] + absent[c], limits[0, c], limits[1, c]
+            outside |= i32(value < low) | i32(value > high)
+            value = low if value < low else value
+            x[c] = high if value > high else value
+        clipped[row] = outside
+        for c in range(width):
+            value, knee = x[c], limits[2, c]
+            # As in `_key` and `_guide`, rounding for rounding.
+            size = i32(
+                np.float32(abs(value) + knee).view(np.int32) - np.float32(knee).view(np.int32)
+            )
+            place = (math.copysign(np.float32(size), value) - limits[3, c]) * limits[4, c]
+            bucket[c] = first_bucket[c] + i32(place if value == value else np.float32(0))
+        for c in range(width):
+            value, line = x[c], u(guide[bucket[c]])
+            line += u(lines[line] <= value) * u(4)  # the usual step, with no branch to mispredict
+            while lines[line] <= value:
+                line += u(4)
+            x[c] = lines[line + u(2)] + lines[line + u(3)] * (value - lines[line + u(1)])
         for c in range(width):
             value = x[c]
-            outside |= (value < low[c]) | (value > high[c])
             missing[c] += value != value
-            value = low[c] if value < low[c] else value
-            x[c] = high[c] if value > high[c] else value
-            segment[c] = first[c]
-        clipped[row] = outside
-        # All columns bisect in step: no branches to mispredict, and no load waits for another.
-        step = np.uint32(length >> 1)
-        while step:
-            for c in range(width):
-                probe = np.uint32(segment[c] + step)
-                segment[c] = np.uint32(segment[c] + step * np.uint32(starts[probe] <= x[c]))
-            step = np.uint32(step >> 1)
-        for c in range(width):
-            s = segment[c]
-            value = lines[s, 0] + lines[s, 1] * (x[c] - starts[s])
-            x[c] = value if value == value else np.float32(0)
+            values[row, c] = value if value == value else np.float32(0)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from galscale.model.exported import Exported
 from galscale.model.inputs import Encoder
 from galscale.model.quantile import Transform
 from galscale.model.runtime import Runtime
@@ -14,9 +15,7 @@ NETWORKS = ("history", "amplitude")
 
 @dataclass(frozen=True)
 class Network:
-    exported: bytes
-    weights: list[np.ndarray]
-    """Keras's own, in the order of `get_weights`."""
+    exported: Exported
     targets: Transform
 
     @cached_property

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from galscale.model.piecewise import ColumnFunctions, Mapped, Segments
 
-_KNOTS = 240  # with room for some ties, a search takes eight steps
+_KNOTS = 256
 _CLIP = 5.0
 _MAD_TO_SIGMA = 1.4826
 
@@ -57,7 +57,7 @@ def _segments(
     slopes = np.stack([np.zeros(len(keep)), np.append(slopes, 0)], axis=1)
     keep = np.stack([keep, np.ones_like(keep)], axis=1)
     largest = np.finfo(np.float32).max
-    return Segments(x.T[keep], y.T[keep], np.minimum(slopes[keep], largest), x[0, 0], high)
+    return Segments(x.T[keep], y.T[keep], np.minimum(slopes[keep], largest), high)
 
 
 def _forward(knots: np.ndarray) -> Segments:
@@ -92,7 +92,8 @@ class Transform:
         The columns of a "vector" quantity share one mapping; those of a "scalar" or
         "standardised" one have their own.
         """
-        mapping_of_column, fitted = np.empty(len(names), int), []
+        mapping_of_column = np.empty(len(names), int)
+        fitted: list[np.ndarray] = []
         for name in dict.fromkeys(names):
             columns = np.flatnonzero(np.array(names) == name)
             for group in [columns] if kinds[name] == "vector" else columns[:, None]:

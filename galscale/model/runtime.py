@@ -1,58 +1,113 @@
-"""Running an exported network, without TensorFlow."""
+"""Running an exported network without TensorFlow, close to the processor's arithmetic limit.
 
-import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+Vector lanes hold different haloes, so layers of odd widths waste little, and each halo's result
+is the same whichever others it is run with.
+"""
 
+from typing import Any
+
+import numba
 import numpy as np
+from numba.extending import register_jitable
 
-BATCH = 64
-"""Networks are exported for this many rows, which keeps every layer's values in cache."""
+from galscale.model.exported import UNITS_AT_ONCE, Exported, translate
+from galscale.simd import maximum, minimum, store, vectors
 
-
-_SILENCING = threading.Lock()
-
-
-@contextmanager
-def _native_stderr_silenced() -> Iterator[None]:
-    """LiteRT announces its back end on standard error, and has no setting against it."""
-    with _SILENCING, Path(os.devnull).open("wb") as nowhere:
-        original = os.dup(2)
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(original, 2)
-            os.close(original)
+LANES = 16
+_load, _splat = vectors(numba.float32, LANES)
+# Two rows at once, because the activation is one long chain of dependent instructions.
+_load_pair, _splat_pair = vectors(numba.float32, 2 * LANES)
 
 
 class Runtime:
-    def __init__(self, exported: bytes) -> None:
-        from ai_edge_litert.interpreter import Interpreter
-
-        with _native_stderr_silenced():
-            self._interpreter = Interpreter(model_content=exported, num_threads=1)
-            self._interpreter.allocate_tensors()
-        signature = self._interpreter.get_signature_runner()
-        self._inputs = {n: d["index"] for n, d in signature.get_input_details().items()}
-        (output,) = signature.get_output_details().values()
-        self._output, self._width = output["index"], output["shape"][1]
-        self._lock = threading.Lock()  # an interpreter has one set of buffers
+    def __init__(self, exported: Exported) -> None:
+        self._program = translate(exported)
 
     def __call__(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        count = len(next(iter(inputs.values())))
-        outputs = np.empty((count, self._width), np.float32)
-        interpreter = self._interpreter
-        buffers = [(interpreter.tensor(index), inputs[n]) for n, index in self._inputs.items()]
-        result = interpreter.tensor(self._output)
-        with self._lock:
-            for start in range(0, count, BATCH):
-                size = min(BATCH, count - start)
-                for buffer, values in buffers:
-                    buffer()[:size] = values[start : start + size]
-                    buffer()[size:] = 0
-                interpreter.invoke()
-                outputs[start : start + size] = result()[:size]
+        program = self._program
+        count = len(inputs[next(iter(program.inputs))])
+        tables = [inputs[name].reshape(count, width) for name, width in program.inputs.items()]
+        first, second = (
+            np.require(t, np.float32, ["C", "W"]) for t in [*tables, np.empty((count, 0))][:2]
+        )
+        outputs = np.empty((count, program.output.width), np.float32)
+        memory = np.zeros((program.rows + 1) * LANES, np.float32)
+        workspace = memory[-memory.ctypes.data // memory.itemsize % LANES :]  # on a cache line
+        _run(
+            program.steps, program.weights, first, second, workspace, program.output.start, outputs
+        )
         return outputs
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _run(
+    steps: np.ndarray,
+    weights: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    workspace: np.ndarray,
+    output_row: int,
+    outputs: np.ndarray,
+) -> None:
+    """`workspace` is (row, lane), flattened. Unsigned indices spare numba's test for negatives."""
+    u = numba.uint64
+    for tile in range(0, len(outputs), LANES):
+        lanes = min(LANES, len(outputs) - tile)
+        row = 0
+        for table in (first, second):
+            for lane in range(lanes):
+                for column in range(table.shape[1]):
+                    workspace[u((row + column) * LANES + lane)] = table[u(tile + lane), u(column)]
+            row += table.shape[1]
+
+        for step in range(len(steps)):
+            start, units, at = steps[step, 4] * LANES, steps[step, 5], steps[step, 6]
+            for place in range(start, start + units * LANES, UNITS_AT_ONCE * LANES):
+                a = _splat(weights[u(at)])
+                b = _splat(weights[u(at + 1)])
+                c = _splat(weights[u(at + 2)])
+                d = _splat(weights[u(at + 3)])
+                e = _splat(weights[u(at + 4)])
+                f = _splat(weights[u(at + 5)])
+                at += UNITS_AT_ONCE
+                for span in range(2):
+                    source = steps[step, 2 * span] * LANES
+                    for _ in range(steps[step, 2 * span + 1]):
+                        x = _load(workspace, source)
+                        a = a + x * _splat(weights[u(at)])
+                        b = b + x * _splat(weights[u(at + 1)])
+                        c = c + x * _splat(weights[u(at + 2)])
+                        d = d + x * _splat(weights[u(at + 3)])
+                        e = e + x * _splat(weights[u(at + 4)])
+                        f = f + x * _splat(weights[u(at + 5)])
+                        source += LANES
+                        at += UNITS_AT_ONCE
+                store(workspace, place, a)
+                store(workspace, place + LANES, b)
+                store(workspace, place + 2 * LANES, c)
+                store(workspace, place + 3 * LANES, d)
+                store(workspace, place + 4 * LANES, e)
+                store(workspace, place + 5 * LANES, f)
+
+            if steps[step, 7]:
+                for place in range(start, start + units * LANES, 2 * LANES):
+                    store(workspace, place, _elu(_load_pair(workspace, place)))
+
+        for lane in range(lanes):
+            for column in range(outputs.shape[1]):
+                value = workspace[u((output_row + column) * LANES + lane)]
+                outputs[u(tile + lane), u(column)] = value
+
+
+@register_jitable
+def _elu(x: Any) -> Any:
+    """To 3e-7: expm1 of a sixteenth of the negative part, as a series, doubled four times."""
+    zero = _splat_pair(0.0)
+    y = maximum(minimum(x, zero), _splat_pair(-17.0))
+    series = _splat_pair(1 / 24 / 16**4) + y * _splat_pair(1 / 120 / 16**5)
+    series = _splat_pair(1 / 6 / 16**3) + y * series
+    series = _splat_pair(1 / 2 / 16**2) + y * series
+    expm1 = y * (_splat_pair(1 / 16) + y * series)
+    for _ in range(4):
+        expm1 = expm1 * (expm1 + _splat_pair(2.0))
+    return expm1 + maximum(zero, x)

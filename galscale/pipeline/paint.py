@@ -146,7 +146,7 @@ def paint(
     output = Output(
         path, "galaxies", recipe, block_size=runner.block_size, overwrite=runner.overwrite
     )
-    attrs = catalogue_attributes(trained, store.attrs, features) | choices
+    attrs: dict[str, Any] = catalogue_attributes(trained, store.attrs, features) | choices
     if output.finished:
         return path
 

@@ -143,6 +143,8 @@ class Gadget4Trees(Reader):
                 dark = self._look_up("Subhalo", number, ids[rows], request.scratch)
                 mass[rows], radius[rows] = dark.T
         mass = _scaled(mass, units.mass)
+        # Unlike its positions, and unlike Arepo's, GADGET-4's half-mass radii are physical.
+        radius = _scaled(radius / np.array(self.info.scale_factors)[snapshot], units.length)
         position = _scaled(columns["SubhaloPos"], units.length)
         velocity = _scaled(columns["SubhaloVel"], units.velocity)
 
@@ -159,7 +161,7 @@ class Gadget4Trees(Reader):
             host_id=ids[centrals],
             subhalo_mass=along(mass, rows),
             host_mass=host_mass[host_of],
-            half_mass_radius=along(_scaled(radius, units.length), rows),
+            half_mass_radius=along(radius, rows),
             vmax=along(_scaled(columns["SubhaloVmax"], units.velocity), rows),
             position=along(position, rows),
             tracer_id=along(ids, rows, -1),
