@@ -121,4 +121,6 @@ def draw_summary(catalogue: Path, path: Path, runner: Runner) -> None:
     times = store.read(("time_start", "time"))
     _histories(histories, galaxies, np.append(times["time_start"][0], times["time"]))
     with atomic(path) as stream:
-        figure.savefig(stream, format="png", dpi=110, metadata={"Software": _AUTHOR})
+        figure.savefig(
+            stream, format="png", dpi=110, metadata={"Software": _AUTHOR, "Title": _title(store)}
+        )

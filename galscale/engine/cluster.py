@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
 import types
 from contextlib import ExitStack
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 
 _LOOPBACK = "127.0.0.1"
 _WORKER_MEMORY = 1.5e9
+
+# Dask's setting makes glibc map every array above 128 kB afresh, and the page faults then cost
+# as much as the arithmetic.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**27}
 
 
 class Cluster:
@@ -65,8 +70,18 @@ class Cluster:
             ) from error
 
     def _start(self, workers: int) -> Client:
+        from unittest.mock import patch
+
+        import dask.config
         from distributed import Client, LocalCluster
 
+        setting = "distributed.nanny.pre-spawn-environ"
+        self._resources.enter_context(
+            dask.config.set({setting: dask.config.get(setting) | _ALLOCATOR})
+        )
+        self._resources.enter_context(
+            patch.dict(os.environ)
+        )  # Dask leaves the workers' values here
         # Spawned workers would run the user's script again, unless it guards its top level.
         self._resources.callback(sys.modules.__setitem__, "__main__", sys.modules["__main__"])
         sys.modules["__main__"] = types.ModuleType("__main__")

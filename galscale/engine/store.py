@@ -86,7 +86,8 @@ class Store:
         ids = zarr.open_array(self.path / "halo_id", mode="r")
         chunks = {"halo": (ids.shards or ids.chunks)[0]}
         # Without the store's encoding, any selection can be saved again.
-        return xr.open_zarr(self.path, chunks=chunks).drop_encoding()
+        listed = zarr.open_group(self.path, mode="r").metadata.consolidated_metadata is not None
+        return xr.open_zarr(self.path, chunks=chunks, consolidated=listed).drop_encoding()
 
 
 def _root_attributes(path: Path) -> dict[str, Any]:
@@ -109,12 +110,12 @@ def _root_attributes(path: Path) -> dict[str, Any]:
 
 
 def _check_whole(folder: Path, array: zarr.Array) -> None:
-    """Refuse a missing chunk, which zarr would read as fill values."""
+    """Refuse a missing or empty chunk, which zarr would read as fill values."""
     encoding = getattr(array.metadata, "chunk_key_encoding", None)
     if getattr(encoding, "separator", "/") == ".":  # other writers may leave empty chunks out
         sizes = zip(array.shape, array.shards or array.chunks, strict=True)
         expected = math.prod(math.ceil(length / size) for length, size in sizes)
-        found = sum(file.suffix != ".partial" for file in folder.glob("c.*"))
+        found = sum(f.suffix != ".partial" and f.stat().st_size > 0 for f in folder.glob("c.*"))
         if found < expected:
             raise GalscaleError(
                 f"{folder} has {found} of its {expected} chunk files. "

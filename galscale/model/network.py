@@ -19,6 +19,8 @@ from galscale.model.exported import Exported
 from galscale.model.runtime import Runtime
 
 _RECURRENT_WIDTH = 33
+# ELU is unbounded, so first weights that amplify the state make it grow from step to step.
+_INPUT_GAIN, _STATE_GAIN = 0.4, 0.9
 _WIDENING = [width for width in range(45, 69, 3) for _ in range(3)] + [69, 69]
 _KINDS = {
     keras.layers.InputLayer: "input",
@@ -39,7 +41,7 @@ def build_network(shapes: Shapes, outputs: int, seed: int = 0, unroll: bool = Fa
 
     def dense(layer: tf.Tensor, widths: list[int], activation: str | None = "elu") -> tf.Tensor:
         for width in widths:
-            layer = keras.layers.Dense(width, activation, kernel_initializer=initial(GAIN))(layer)
+            layer = keras.layers.Dense(width, activation, kernel_initializer=initial())(layer)
         return layer
 
     inputs = {name: keras.Input(shape, name=name) for name, shape in shapes.items()}
@@ -50,8 +52,8 @@ def build_network(shapes: Shapes, outputs: int, seed: int = 0, unroll: bool = Fa
             layer = keras.layers.SimpleRNN(
                 _RECURRENT_WIDTH,
                 activation="elu",
-                kernel_initializer=initial(KGAIN),
-                recurrent_initializer=initial(RGAIN),
+                kernel_initializer=initial(_INPUT_GAIN),
+                recurrent_initializer=initial(_STATE_GAIN),
                 return_sequences=not is_last,
                 unroll=unroll,
             )(layer)
@@ -61,9 +63,6 @@ def build_network(shapes: Shapes, outputs: int, seed: int = 0, unroll: bool = Fa
     joined = keras.layers.Concatenate()(branches) if len(branches) > 1 else branches[0]
     hidden = dense(joined, [joined.shape[-1]] * 4 + _WIDENING)
     return keras.Model(inputs, dense(hidden, [outputs] * 2, activation=None))
-
-
-GAIN, KGAIN, RGAIN = 1.0, 0.5, 0.8
 
 
 def export_network(network: keras.Model, probe: dict[str, np.ndarray]) -> Exported:

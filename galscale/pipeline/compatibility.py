@@ -22,9 +22,14 @@ SYNTHETIC_NOTICE = (
 )
 
 
-def check_fit(model: Model, halos: Description, labels: Labels, where: str) -> None:
+def check_fit(model: Model, halos: Description, labels: Labels, bins: int, where: str) -> None:
     card, stored = model.card, [name for names in labels.values() for name in names]
     again = f"Run `galscale ingest` again with --like {model.name}."
+    if bins != len(halos.grid):
+        raise GalscaleError(
+            f"{where} has only {bins} of its {len(halos.grid)} time bins. A model needs whole "
+            "histories: select haloes, not times."
+        )
     if not halos.grid.matches(card.grid):
         raise GalscaleError(
             f"{where} has another time grid than the model: {halos.grid}, against {card.grid}. "

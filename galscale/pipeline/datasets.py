@@ -45,6 +45,10 @@ def _require(dataset: xr.Dataset, *names: str) -> None:
 
 def _edges(dataset: xr.Dataset) -> np.ndarray:
     ends = np.asarray(dataset["time"], float)
+    if "scale_factors" in dataset.attrs:  # spares a lazy dataset the reading of time_start
+        edges = Description.of(dataset.attrs).grid.edges
+        if len(ends) == len(edges) - 1 and np.allclose(ends, edges[1:]):
+            return edges
     starts = np.asarray(dataset.get("time_start", np.append(0, ends[:-1])), float)
     if not np.allclose(starts[1:], ends[:-1]) or not (starts < ends).all():
         raise GalscaleError(
@@ -78,10 +82,7 @@ def predict(halos: xr.Dataset, model: PathLike) -> xr.Dataset:
         "temporal": halos["feature"].to_numpy().tolist(),
         "static": halos["static_feature"].to_numpy().tolist(),
     }
-    description = Description.of(halos.attrs)
-    if len(edges) - 1 != len(description.grid):
-        raise GalscaleError(f"Expected whole histories of {description.grid}; some are cut out.")
-    check_fit(trained, description, labels, "The dataset")
+    check_fit(trained, Description.of(halos.attrs), labels, len(edges) - 1, "The dataset")
     rows = RowBlocks(halos, needed)
     results = [rows.call(partial(_predict, trained, labels, edges), b) for b in rows.blocks]
     bins, histories = len(edges) - 1, trained.card.histories

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
+
 from galscale.engine.buckets import Buckets
 from galscale.engine.files import signature
 from galscale.engine.output import Output
@@ -191,16 +193,17 @@ def _build(
         totals = add_up(runner.run(output.markers("read"), sort, len(parts)))
         count = _report(totals, settings.min_mass, sampling)
 
-        layout = Layout(files.halos.dtype())
+        layout, bucket_totals = Layout(files.halos.dtype()), files.halos.totals(2**BUCKET_BITS)
         surroundings = tracer_mass = None
         if grid is not None and layout.has_environment:
+            _check_box_is_filled(bucket_totals, grid.box_size)
             total_mass = totals["tracer_total_mass"]
             surroundings = Surroundings(grid, sampling.nearest, total_mass, settings.search)
             tracer_mass = max(settings.tracer_mass, resolution_limit(totals["tracer_histogram"]))
         names_of_features = {"feature": layout.temporal, "static_feature": layout.static}
         constants = labels(sampling.grid, layout.shapes) | names_of_features
         writer = output.allocate(count, layout.shapes, constants)
-        planned = plan_blocks(files.halos.totals(2**BUCKET_BITS), blocks(count, runner.block_size))
+        planned = plan_blocks(bucket_totals, blocks(count, runner.block_size))
         assemble = AssembleBlock(planned, files, layout, surroundings, writer)
         runner.run(output.markers("measure"), assemble, len(planned))
 
@@ -221,6 +224,15 @@ def _build(
     output.finish(description.attributes() | {"nearest_snapshot_scale_factors": nearest})
     log.info("Wrote %s%s.", "a synthetic box to " if info.synthetic else "", path)
     return path
+
+
+def _check_box_is_filled(bucket_totals: np.ndarray, box_size: float) -> None:
+    """Overdensities rest on the box's mean density, which a wrong size would make absurd."""
+    if bucket_totals.sum() >= 20 and np.count_nonzero(bucket_totals) <= 8 and box_size > 1000:
+        raise GalscaleError(
+            f"All haloes lie in one speck of a box of {box_size:g} Mpc. Give the box size and the "
+            "positions in the same unit, and all the haloes of the box."
+        )
 
 
 def _report(totals: Summary, min_mass: float, sampling: Sampling) -> int:

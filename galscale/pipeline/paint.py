@@ -133,7 +133,7 @@ def paint(
     check_mass("--min-mass", min_mass)
     store.require("is_central", "peak_mass", "flags", "temporal", "static")
     description, features = Description.of(store.attrs), feature_labels(store)
-    check_fit(trained, description, features, str(store.path))
+    check_fit(trained, description, features, store.shapes["temporal"][1], str(store.path))
     trained.verify()
     edges = description.grid.edges
     table = build_table(library, edges)

@@ -15,7 +15,7 @@ from galscale.engine.passes import Runner, RunOptions
 from galscale.engine.store import PathLike, Store
 from galscale.errors import GalscaleError, check_choice, check_mass, refuse_changed
 from galscale.light import build_table
-from galscale.model.card import TRAINING, VALIDATION, Card, split_of
+from galscale.model.card import TEST, TRAINING, VALIDATION, Card, split_of
 from galscale.model.folder import existing_card, save_model
 from galscale.model.inputs import REQUIRED_GROUP, Labels, choose_features
 from galscale.model.selection import completeness_mass, typical_beta
@@ -183,8 +183,9 @@ def _select(sample: Columns, labels: Labels, inputs: dict[str, list[str]]) -> di
 def _completeness(sample: Columns, boxes: list[Description]) -> float:
     """The lowest peak mass at which some store is complete in both galaxy types."""
     limits = []
-    for number in np.unique(sample["store"]):
-        box, rows = boxes[number], sample["store"] == number
+    seen = sample["split"] != TEST
+    for number in np.unique(sample["store"][seen]):
+        box, rows = boxes[number], seen & (sample["store"] == number)
         peak, stars, central = (
             sample[n][rows] for n in ("peak_mass", "stellar_mass", "is_central")
         )

@@ -176,6 +176,19 @@ class PlainArrays(Reader):
         values = values.astype(dtype)
         return values.take(self._order, axis=1) if "snapshot" in dims else values
 
+    def _check_extent(self, positions: np.ndarray) -> None:
+        # Unwrapped positions may stray a little; Mpc in a box given in Mpc/h stray by 40%.
+        box_size = self.info.box_size
+        if (
+            box_size
+            and len(positions)
+            and (span := np.ptp(positions, axis=0).max()) > 1.25 * box_size
+        ):
+            raise GalscaleError(
+                f"{self.path}: positions span {span:g}, and box_size is {box_size:g}. Give both "
+                "in the same unit, comoving Mpc with no h."
+            )
+
     def read(self, part: tuple[int, int], request: Request) -> Part:
         with open_arrays(self.path, request.scratch / "unpacked") as arrays:
             raw = {name: np.array(arrays[name][slice(*part)]) for name in self._names}
@@ -189,6 +202,7 @@ class PlainArrays(Reader):
                 f"{self.path}: position_history is NaN in row {part[0] + lost.any(1).argmax()} "
                 "at a snapshot where that halo has a mass."
             )
+        self._check_extent(branches.position[present[:, -1], -1])
         branches.tracer_id = np.broadcast_to(branches.halo_id[:, None], present.shape)
         tracers = {
             snapshot: Tracers(

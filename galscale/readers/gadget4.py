@@ -24,7 +24,7 @@ from galscale.source import Branches, Part, Request, SourceInfo, Tracers
 _ROWS_PER_HALO = 48
 _ROWS_AT_ONCE = 2**21
 _GAS, _DARK = 0, 1
-_LINKS = ["TreeMainProgenitor", "TreeFirstHaloInFOFgroup"]
+_LINKS = {"TreeMainProgenitor": -1, "TreeFirstHaloInFOFgroup": 0}  # with their lowest values
 _COLUMNS = [
     *_LINKS,
     *("SnapNum", "GroupNr", "SubhaloNr", "SubhaloMass", "SubhaloHalfmassRad"),
@@ -113,8 +113,8 @@ class Gadget4Trees(Reader):
             raise GalscaleError(f"{self._halos.files[0]} is damaged: TreeTable does not add up.")
         columns = self._halos.read(_COLUMNS, start, stop)
         offsets, sizes = np.repeat([np.cumsum(lengths) - lengths, lengths], lengths, axis=1)
-        for name in _LINKS:
-            if (columns[name] >= sizes).any():
+        for name, lowest in _LINKS.items():
+            if ((columns[name] >= sizes) | (columns[name] < lowest)).any():
                 raise GalscaleError(f"{self._halos.files[0]} is damaged: {name} leaves its tree.")
             columns[name] = np.where(columns[name] < 0, -1, columns[name] + offsets)
         return columns

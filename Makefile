@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-slow lint bench starter
+
+demo: $(VENV)/.with-test
+	$(BIN)/galscale demo demo --overwrite
+
+test: $(VENV)/.with-test
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
+
+test-slow: $(VENV)/.with-test
+	$(BIN)/pytest -n 2 -m slow
+
+lint: $(VENV)/.with-test $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.with-bench
+	for stage in environment quantile network light paint; do \
+		$(BIN)/python benchmarks/$$stage.py || exit; done
+
+# Remakes the packaged model from synthetic boxes of several resolutions and snapshot spacings.
+BOXES := build/starter
+starter: $(VENV)/.with-test
+	$(BIN)/galscale synth $(BOXES)/1.zarr --overwrite --seed 1 --count 100000 --resolution 4e9
+	$(BIN)/galscale synth $(BOXES)/2.zarr --overwrite --seed 2 --count 200000 --resolution 1e10 --snapshots 50
+	$(BIN)/galscale synth $(BOXES)/3.zarr --overwrite --seed 3 --count 300000 --resolution 3e10 --snapshots 130
+	$(BIN)/galscale synth $(BOXES)/4.zarr --overwrite --seed 4 --count 300000 --resolution 1e11
+	$(BIN)/galscale synth $(BOXES)/5.zarr --overwrite --seed 5 --count 200000 --resolution 8e10 --snapshots 30
+	$(BIN)/galscale synth $(BOXES)/6.zarr --overwrite --seed 6 --count 200000 --resolution 3e11 --snapshots 64
+	$(BIN)/galscale train $(BOXES)/[1-6].zarr --out galscale/data/starter --overwrite \
+		--features all --mask-optional --max-haloes 120000 --donors 200
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,211 @@
+"""Stores that are whole or do not open, runs that resume, and the cluster."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+import xarray as xr
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+
+import galscale
+from galscale import GalscaleError
+from galscale.engine.buckets import Buckets, as_records
+from galscale.engine.output import BlockWriter
+from galscale.engine.passes import Runner
+from tests.helpers import assert_same, ingested, loaded, plain_arrays
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 9), max_size=20), min_size=1, max_size=4),
+    st.sets(st.integers(0, 12)),
+)
+def test_buckets_return_exactly_the_records_of_their_keys(tmp_path_factory, parts, wanted):
+    buckets = Buckets(tmp_path_factory.mktemp("b"), "test", range(len(parts)))
+    for part, keys in enumerate(parts):
+        records = as_records({"part": np.full(len(keys), part), "row": np.arange(len(keys))})
+        buckets.write(part, np.array(keys, int), records)
+    expected = [
+        (p, r) for p, keys in enumerate(parts) for r, key in enumerate(keys) if key in wanted
+    ]
+    keys = np.array(sorted(wanted), int)
+    assert sorted(buckets.gather(keys, buckets.dtype()).tolist()) == expected
+    assert buckets.totals(13)[keys].sum() == len(expected)
+    assert buckets.gather(keys, buckets.dtype(), limit=len(expected) - 1) is None
+
+
+def test_plain_xarray_opens_a_finished_store_with_its_provenance(synthetic_galaxies):
+    galaxies = xr.open_zarr(synthetic_galaxies)
+    assert set(galaxies.coords) >= {"halo_id", "time", "time_start", "band", "line"}
+    assert galaxies.stellar_mass.attrs["units"] == "Msun"
+    record = galaxies.attrs["galscale"]
+    assert (record["format_version"], record["version"]) == (1, galscale.__version__)
+    assert record["recipe"]["model_digest"] == galscale.load_model("starter").digest
+    assert not (synthetic_galaxies / ".galscale").exists()
+
+
+class Crash(Exception):
+    pass
+
+
+def crash_at(monkeypatch, row):
+    """Fail after writing the block that starts at `row`, and list the blocks that are written."""
+    written, write = [], BlockWriter.write
+
+    def failing(self, rows, columns):
+        write(self, rows, columns)
+        written.append(rows.start)
+        if rows.start == row:
+            raise Crash
+
+    monkeypatch.setattr(BlockWriter, "write", failing)
+    return written
+
+
+@pytest.mark.parametrize("command", ["synth", "paint"])
+def test_an_unfinished_store_does_not_open_and_resumes(
+    command, synthetic_halos, synthetic_galaxies, tmp_path, monkeypatch, serial
+):
+    path = tmp_path / "store.zarr"
+
+    def run(seed=0, block_size=1000):
+        if command == "synth":
+            return galscale.synth(path, count=3000, seed=41 + seed, block_size=block_size)
+        return galscale.paint(
+            synthetic_halos, path, model="starter", seed=seed, block_size=block_size
+        )
+
+    with monkeypatch.context() as patch:
+        crash_at(patch, 1000)
+        with pytest.raises(Crash):
+            run()
+    with pytest.raises(zarr.errors.GroupNotFoundError):
+        xr.open_zarr(path)
+    with pytest.raises(GalscaleError, match="unfinished"):
+        galscale.open(path)
+    with pytest.raises(GalscaleError, match=r"seed was \d+ and is now"):
+        run(seed=1)
+    with pytest.raises(GalscaleError, match="block_size was 1000 and is now 500"):
+        run(block_size=500)
+    written = crash_at(monkeypatch, None)
+    assert_same(
+        loaded(synthetic_halos if command == "synth" else synthetic_galaxies), loaded(run())
+    )
+    assert set(written) == {1000, 2000}
+    written.clear()
+    run(block_size=500)
+    assert not written
+
+
+def test_a_changed_source_is_not_taken_for_the_finished_run(tmp_path):
+    ingested(plain_arrays(), tmp_path)
+    with pytest.raises(GalscaleError, match="source files have changed"):
+        ingested(plain_arrays(seed=1), tmp_path)
+    assert ingested(plain_arrays(30), tmp_path, overwrite=True).sizes["halo"] == 30
+
+
+def test_overwrite_removes_only_what_galscale_wrote(tmp_path):
+    ingested(plain_arrays(box_size=30.0), tmp_path)
+    store = tmp_path / "halos.zarr"
+    own = [store / "notes.txt", store / "plots" / "a.png", store / "position" / "notes.txt"]
+    for path in own:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    assert "position" not in ingested(plain_arrays(), tmp_path, overwrite=True)
+    assert [path.read_text() for path in own] == ["mine"] * 3
+    assert not (store / "position_history").exists()
+
+
+@pytest.mark.parametrize("occupant", ["file", "folder", "zarr", "halos"])
+def test_other_things_are_never_overwritten(occupant, synthetic_halos, tmp_path):
+    path = tmp_path / "out"
+    if occupant == "file":
+        path.write_text("mine")
+    elif occupant == "zarr":
+        xr.Dataset({"sfr": ("halo", [1.0])}).to_zarr(path, consolidated=False)
+    else:
+        shutil.copytree(synthetic_halos / ("flags" if occupant == "folder" else ""), path)
+    before = {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*")}
+    with pytest.raises(GalscaleError, match="Choose another output path"):
+        galscale.paint(synthetic_halos, path, model="starter", overwrite=True)
+    assert {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*")} == before
+
+
+@pytest.mark.parametrize("damage", ["flipped", "truncated", "emptied", "deleted", "newer"])
+def test_a_damaged_store_is_refused(damage, synthetic_halos, tmp_path):
+    store = shutil.copytree(synthetic_halos, tmp_path / "halos.zarr")
+    chunk = store / "temporal" / "c.0.0.0"
+    content = bytearray(chunk.read_bytes())
+    content[1000] ^= 1
+    if damage == "deleted":
+        chunk.unlink()
+    elif damage == "newer":
+        root = json.loads((store / "zarr.json").read_text())
+        root["attributes"]["galscale"]["format_version"] = 99
+        (store / "zarr.json").write_text(json.dumps(root))
+    else:
+        chunk.write_bytes(content[: {"flipped": None, "truncated": 5000, "emptied": 0}[damage]])
+    with pytest.raises(GalscaleError, match="version 99" if damage == "newer" else "temporal"):
+        galscale.paint(store, tmp_path / "galaxies.zarr", model="starter")
+
+
+def test_the_local_cluster_is_on_loopback_and_paints_without_tensorflow(
+    synthetic_halos, synthetic_galaxies, tmp_path
+):
+    environment = dict(os.environ)
+    with Runner(workers=2) as runner:
+        options = {"cluster": runner.cluster, "block_size": 700}
+        halos = galscale.synth(tmp_path / "h", count=3000, seed=41, **options)
+        galaxies = galscale.paint(halos, tmp_path / "g", model="starter", **options)
+        client = runner.cluster.client(1)
+        loaded_modules = client.run(eval, "list(__import__('sys').modules)").values()
+        assert [("numba" in m, "tensorflow" in m) for m in loaded_modules] == [(True, False)] * 2
+        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        sockets = [each for process in processes for each in process.net_connections()]
+        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+        with pytest.raises(GalscaleError, match="appears more than once"):
+            ingested(plain_arrays() | {"halo_id": np.arange(40) % 39}, tmp_path, **options)
+    assert dict(os.environ) == environment
+    assert_same(loaded(synthetic_halos), loaded(halos))
+    assert_same(loaded(synthetic_galaxies), loaded(galaxies))
+
+
+def test_the_current_client_or_an_address_is_used(synthetic_halos, synthetic_galaxies, tmp_path):
+    from distributed import Client, LocalCluster
+
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **local) as cluster:
+        for name in ("current", "address"):
+            before = cluster.scheduler.n_tasks
+            address = cluster.scheduler_address if name == "address" else None
+            with Client(cluster, set_as_default=name == "current"):
+                options = {"block_size": 1000, "cluster": address}
+                galscale.paint(synthetic_halos, tmp_path / name, model="starter", **options)
+            assert cluster.scheduler.n_tasks >= before + 6
+    for name in ("current", "address"):
+        assert_same(loaded(synthetic_galaxies), loaded(tmp_path / name))
+
+
+def test_a_killed_script_resumes_and_needs_no_main_guard(
+    synthetic_halos, synthetic_galaxies, tmp_path
+):
+    path, script = tmp_path / "galaxies.zarr", tmp_path / "script.py"
+    script.write_text(
+        f"import galscale\ngalscale.paint({str(synthetic_halos)!r}, {str(path)!r}, "
+        "model='starter', block_size=100, workers=2)"
+    )
+    with subprocess.Popen([sys.executable, script], start_new_session=True) as process:
+        while process.poll() is None and not any(path.glob(".galscale/done/observe/*.npz")):
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert not (path / "zarr.json").exists()
+    subprocess.run([sys.executable, script], check=True, timeout=200)
+    assert_same(loaded(synthetic_galaxies), loaded(path))
