@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint bench starter
+.PHONY: demo test test-slow test-wheel lint bench starter
 
 demo: $(VENV)/.with-test
 	$(BIN)/galscale demo demo --overwrite
@@ -11,7 +11,14 @@ test: $(VENV)/.with-test
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
 
 test-slow: $(VENV)/.with-test
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -m slow
+
+# Runs the demo from a built wheel, away from the checkout, with the dependencies of $(VENV).
+test-wheel: $(VENV)/.with-test
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
+	$(BIN)/python -m pip install --quiet --no-deps --target "$$folder/site" .; \
+	cd "$$folder"; PYTHONPATH=site site/bin/galscale demo out; \
+	grep -q "$${folder##*/}/site/galscale" out/halos.zarr/zarr.json; test -s out/summary.png
 
 lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/ruff check .

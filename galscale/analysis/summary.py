@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from galscale.engine.files import atomic
-from galscale.engine.passes import Runner, blocks
+from galscale.engine.passes import Runner, blocks, joined
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.randomness import keyed_uniform
@@ -91,10 +91,8 @@ def draw_summary(catalogue: Path, path: Path, runner: Runner) -> None:
     from matplotlib.figure import Figure
 
     store = Store.open(catalogue, "galaxies")
-    pieces = list(
-        runner.map("draw", partial(_sample, store), blocks(len(store), runner.block_size))
-    )
-    galaxies = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    rows = blocks(len(store), runner.block_size)
+    galaxies = joined(list(runner.map("draw", partial(_sample, store), rows)))
     order = np.argsort(galaxies["halo_id"])
     galaxies = {name: values[order] for name, values in galaxies.items()}
     mass, is_central = galaxies["stellar_mass"], galaxies["is_central"]

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from galscale.timegrid import YEARS_PER_GYR, bin_centres, mass_per_bin
+from galscale.timegrid import bin_centres
 
 _EARLY_END, _EARLY_FACTOR = 2.8, 2.0  # Gyr
 _LATE_START, _LATE_FLOOR = 10.8, 0.35
@@ -15,16 +15,23 @@ _QUENCHED_PEAK_FRACTION = 0.01
 
 def quenched_bins(sfr: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """(halo, time): the unbroken run of quenched bins that ends each quenched history."""
-    formed = np.cumsum(mass_per_bin(sfr, edges), axis=1) / YEARS_PER_GYR  # so rate/formed is 1/Gyr
-    low_rate = _QUENCHED_PEAK_FRACTION * sfr.max(axis=1)
+    widths = np.diff(edges)
     recent = bin_centres(edges) > edges[-1] - _RECENT
     recent[-1] = True
-    rate = np.average(sfr[:, recent], axis=1, weights=np.diff(edges)[recent]) if len(sfr) else 0
+    rate = np.einsum("ht,t->h", sfr[:, recent], widths[recent] / widths[recent].sum())
+    formed = np.einsum("ht,t->h", sfr, widths)  # in such units that rate / formed is per Gyr
     # "Or equal" counts a history without stars as quenched, so that it gains none.
-    candidate = rate <= _CANDIDATE_SSFR * formed[:, -1]
-    confirmed = candidate & ((rate <= low_rate) | (rate <= _QUENCHED_SSFR * formed[:, -1]))
-    quiet = (sfr <= _QUENCHED_SSFR * formed) & (sfr <= low_rate[:, None]) & confirmed[:, None]
-    return np.logical_and.accumulate(quiet[:, ::-1], axis=1)[:, ::-1]
+    walk_starts = sfr[:, -1] <= _QUENCHED_SSFR * formed
+    rows = np.flatnonzero((rate <= _CANDIDATE_SSFR * formed) & walk_starts)
+    candidates = sfr[rows]
+    low_rate = _QUENCHED_PEAK_FRACTION * candidates.max(axis=1)
+    confirmed = (rate[rows] <= low_rate) | (rate[rows] <= _QUENCHED_SSFR * formed[rows])
+    quiet = candidates <= np.minimum(
+        _QUENCHED_SSFR * np.cumsum(candidates * widths, axis=1), low_rate[:, None]
+    )
+    quenched = np.zeros(sfr.shape, bool)
+    quenched[rows, ::-1] = np.logical_and.accumulate(quiet[:, ::-1] & confirmed[:, None], axis=1)
+    return quenched
 
 
 def apply_filters(

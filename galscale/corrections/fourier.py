@@ -1,7 +1,6 @@
 """New amplitudes and borrowed phases: eq. 1–8 of the corrections paper, as one inverse DFT."""
 
 import numpy as np
-import scipy.fft
 
 from galscale.corrections.tables import Tables, unit_phases
 
@@ -22,7 +21,7 @@ def add_variability(
     modes, and take the donor's others, scaled to their own mean.
     """
     count = predicted.shape[1]
-    own = scipy.fft.rfft(predicted)[..., :_OWN_MODES]
+    own = np.fft.rfft(predicted)[..., :_OWN_MODES]
     phases = tables.donor_phases[:, :count].take(donor, axis=0)
     phases[..., :_OWN_MODES] = unit_phases(own)
     if amplitudes is None:
@@ -31,4 +30,4 @@ def add_variability(
     phases *= amplitudes
     light = log_mass < _OWN_MEAN_BELOW
     phases[light, :, 0] = own[light, :, 0]
-    return scipy.fft.irfft(phases, predicted.shape[-1], overwrite_x=True)
+    return np.fft.irfft(phases, predicted.shape[-1])

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.fft
 
 from galscale.corrections.normalisation import MASS_BINS, Moments
 from galscale.timegrid import mass_per_bin
@@ -82,11 +81,11 @@ class Tables:
 
     @cached_property
     def donor_phases(self) -> np.ndarray:
-        return unit_phases(scipy.fft.rfft(self.donors))
+        return unit_phases(np.fft.rfft(self.donors))
 
     @cached_property
     def donor_relative_amplitudes(self) -> np.ndarray:
         """Over that of mode 0."""
-        amplitudes = np.abs(scipy.fft.rfft(self.donors))
+        amplitudes = np.abs(np.fft.rfft(self.donors))
         mean = amplitudes[..., :1]
         return np.divide(amplitudes, mean, out=np.zeros_like(amplitudes), where=mean > 0)

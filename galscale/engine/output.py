@@ -29,7 +29,8 @@ log = logging.getLogger("galscale")
 
 WORK_FOLDER = ".galscale"
 _CLAIM = "claim.json"
-_CHUNK_ROWS = 4096
+CHUNK_ROWS = 16_384
+"""zarr spends a third of a millisecond on a chunk, however small."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,8 @@ def check_free(path: Path, kind: str) -> dict[str, Any]:
 
 
 def _chunk_rows(block_size: int) -> int:
-    """A divisor of the block size near `_CHUNK_ROWS`, or the block size if it has none."""
-    fewest = math.ceil(block_size / _CHUNK_ROWS)
+    """A divisor of the block size near `CHUNK_ROWS`, or the block size if it has none."""
+    fewest = math.ceil(block_size / CHUNK_ROWS)
     return block_size // next((n for n in range(fewest, 4 * fewest) if block_size % n == 0), 1)
 
 

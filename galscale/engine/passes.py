@@ -51,6 +51,13 @@ def add_up(summaries: Iterable[Summary]) -> Summary:
     return total
 
 
+def joined(pieces: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The rows of several sets of the same columns, end to end."""
+    if len(pieces) == 1:
+        return pieces[0]
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
 @dataclass(frozen=True)
 class Markers:
     """The done markers of one pass. Each holds its block's summary."""

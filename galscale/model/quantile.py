@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from galscale.model.piecewise import ColumnFunctions, Mapped, Segments
 
@@ -19,6 +18,8 @@ _MAD_TO_SIGMA = 1.4826
 
 def _quantile_knots(values: np.ndarray) -> np.ndarray:
     """(4, knot): sample values, and the lowest, middle and highest Gaussian score of each."""
+    from scipy.special import ndtr, ndtri  # slow to import, and painting fits nothing
+
     values = np.sort(values)
     count = len(values)
     extreme = ndtri(0.5 / count)

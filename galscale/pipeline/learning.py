@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-import scipy.fft
 
 from galscale.corrections.tables import Tables, log_formed_mass
 from galscale.engine.passes import Runner
@@ -34,7 +33,7 @@ def _targets(sample: Columns, edges: np.ndarray) -> dict[str, Columns]:
         histories["metallicity_history"] = sample["metallicity_history"] * stars
         scalars["metallicity"] = summary["metallicity"][:, None] * stars
     scalars["age"] = summary["age"][:, None] * stars
-    amplitudes = {AMPLITUDES[name]: np.abs(scipy.fft.rfft(h)) for name, h in histories.items()}
+    amplitudes = {AMPLITUDES[name]: np.abs(np.fft.rfft(h)) for name, h in histories.items()}
     return {"history": histories | scalars, "amplitude": amplitudes}
 
 

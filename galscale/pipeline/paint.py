@@ -9,8 +9,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from galscale.engine.files import atomic, signature
-from galscale.engine.output import BlockWriter, Output
-from galscale.engine.passes import Runner, RunOptions, Summary, add_up, blocks
+from galscale.engine.output import CHUNK_ROWS, BlockWriter, Output
+from galscale.engine.passes import Runner, RunOptions, Summary, add_up, blocks, joined
 from galscale.engine.store import PathLike, Store
 from galscale.errors import GalscaleError, check_mass
 from galscale.light import LightTable, build_table
@@ -43,19 +43,29 @@ class PredictBlock:
     scratch: Path
 
     def __call__(self, number: int) -> Summary:
-        columns = self.halos.read([*SHARED_VARIABLES, *self.labels], self.blocks[number])
+        block = self.blocks[number]
+        # One chunk at a time, because the features are many times larger than the galaxies.
+        starts = range(block.start, block.stop, CHUNK_ROWS)
+        pieces = [self._galaxies(slice(s, min(s + CHUNK_ROWS, block.stop))) for s in starts]
+        summary = add_up(
+            {n: piece.pop(n) for n in ("imputed", "sums") if n in piece} for piece in pieces
+        )
+        columns = joined(pieces)
+        with atomic(_scratch_file(self.scratch, number)) as stream:
+            np.savez(stream, allow_pickle=False, **columns)
+        centrals = columns["is_central"]
+        return summary | {"galaxies": np.array([centrals.sum(), (~centrals).sum()])}
+
+    def _galaxies(self, rows: slice) -> Columns:
+        columns = self.halos.read([*SHARED_VARIABLES, *self.labels], rows)
         if not (kept := columns["peak_mass"] >= np.float32(self.min_mass)).all():
             columns = {name: values[kept] for name, values in columns.items()}
         correct = self.settings.stage != "predicted"
         columns |= steps.predict_block(columns, self.model, self.labels, amplitudes=correct)
         if correct:
             columns |= steps.modify_block(columns, self.model, self.edges, self.settings)
-        centrals = columns["is_central"].sum()
-        summary = {name: columns.pop(name) for name in ("imputed", "sums") if name in columns}
         spent = {*self.labels, *steps.AMPLITUDES.values()}
-        with atomic(_scratch_file(self.scratch, number)) as stream:
-            np.savez(stream, allow_pickle=False, **{n: columns[n] for n in columns.keys() - spent})
-        return summary | {"galaxies": np.array([centrals, kept.sum() - centrals])}
+        return {name: values for name, values in columns.items() if name not in spent}
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,7 @@ class FinishBlock:
             share = slice(max(rows.start - start, 0), rows.stop - start)
             with np.load(_scratch_file(self.scratch, block)) as columns:
                 pieces.append({name: values[share] for name, values in columns.items()})
-        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        return joined(pieces)
 
     def __call__(self, number: int) -> Summary:
         columns = self._gather(self.blocks[number])

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from galscale.engine.passes import Runner, blocks
+from galscale.engine.passes import Runner, blocks, joined
 from galscale.engine.store import Store
 from galscale.model.inputs import Labels
 from galscale.model.selection import keep_chances, light_at_infall
@@ -68,10 +68,6 @@ def draw_sample(
     for number, found in runner.map("count", partial(_count, stores), keys):
         counts[number] += found
     draw = _Draw(stores, keep_chances(counts, limit), labels, histories, seed)
-    pieces = list(runner.map("sample", draw, keys))
-
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([piece[name] for piece in pieces])
-
-    order = np.lexsort((joined("halo_id"), joined("store")))
-    return {name: joined(name)[order] for name in pieces[0]}
+    sample = joined(list(runner.map("sample", draw, keys)))
+    order = np.lexsort((sample["halo_id"], sample["store"]))
+    return {name: sample.pop(name)[order] for name in list(sample)}

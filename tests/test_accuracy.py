@@ -1,0 +1,65 @@
+"""The starter model on real trees and fresh synthetic ones, and the paper's method on Illustris."""
+
+import numpy as np
+import pytest
+
+import galscale
+from benchmarks.accuracy import against_tng100, history_gain, illustris
+from tests.helpers import MULTIFILE, ingested, loaded
+
+
+@pytest.fixture(scope="module")
+def example(example_halos, tmp_path_factory):
+    return loaded(
+        galscale.paint(example_halos, tmp_path_factory.mktemp("a") / "g", model="starter")
+    )
+
+
+def test_real_trees_give_physical_galaxies(example, tmp_path):
+    for galaxies in (example, loaded(galscale.run(MULTIFILE, tmp_path, model="starter"))):
+        assert all(np.isfinite(values).all() for values in galaxies.data_vars.values())
+        assert (galaxies.sfr_history >= 0).all()
+        assert (galaxies.formed_mass < 0.187 * galaxies.peak_mass).all()  # the cosmic baryon share
+        assert 1e-3 < galaxies.metallicity.min() < galaxies.metallicity.max() < 0.04
+
+
+def test_massive_centrals_are_redder(example):
+    centrals = example.isel(halo=example.is_central.values)
+    colour = centrals.magnitude.sel(band="sdss_g0") - centrals.magnitude.sel(band="sdss_r0")
+    mass = centrals.subhalo_mass
+    assert colour[mass > 3e12].median() > colour[mass < 1e12].median() + 0.15
+
+
+def test_centrals_have_tng100s_stellar_masses(example, reference_data):
+    for ours, tng in against_tng100(example, reference_data).values():
+        assert abs(ours - tng) < 0.2
+
+
+def test_the_starter_needs_only_the_subhalos_mass_history(example, example_halos, tmp_path):
+    halos = loaded(example_halos)
+    arrays = {
+        name: halos[name].values for name in ("halo_id", "is_central", "subhalo_mass_history")
+    }
+    arrays |= {"redshift": 1 / np.array(halos.attrs["scale_factors"][1:]) - 1}
+    ingested(arrays | {"hubble": 0.6774, "omega_matter": 0.3089}, tmp_path)
+    bare = loaded(galscale.paint(tmp_path / "halos.zarr", tmp_path / "g", model="starter"))
+    change = np.log10(bare.stellar_mass / example.stellar_mass)
+    assert abs(change.median()) < 0.05
+    assert np.abs(change).median() < 0.1
+
+
+@pytest.mark.parametrize("is_central", [True, False])
+def test_the_starter_uses_the_histories(is_central, synthetic_halos):
+    errors = history_gain(loaded(synthetic_halos), is_central)
+    assert (errors["network"] < 0.9 * errors["final mass"]).all()
+    assert (errors["shuffled"] > errors["final mass"]).all()
+
+
+@pytest.mark.slow
+def test_the_papers_method_learns_real_galaxies(reference_data, tmp_path):
+    scores = illustris(reference_data, tmp_path)
+    assert max(score["mass"] for score in scores.values()) <= 0.15
+    assert scores["normalised"]["power"] <= scores["predicted"]["power"] / 3
+    galaxies = loaded(tmp_path / "normalised0")
+    assert "metallicity" not in galaxies
+    assert np.isfinite(galaxies.magnitude).all()
