@@ -39,7 +39,7 @@ def against_tng100(galaxies, data):
 
 
 def history_gain(halos, is_central):
-    """Median errors (log M*, age) of a fit to final mass, the starter, and it on shuffled haloes."""
+    """Median errors (log M*, age) of a fit to final mass, of the starter, and after shuffling."""
     halos = halos.isel(halo=halos.is_central.values == is_central).sortby("subhalo_mass")
     true, mass = np.array(formed_mass_and_age(halos)), np.log10(halos.subhalo_mass.values)[:, None]
     fitted, scored = slice(0, None, 2), slice(1, None, 2)

@@ -31,7 +31,7 @@ def run(*arguments):
             for process in (job, *job.children(recursive=True)):
                 status = Path(f"/proc/{process.pid}/status").read_text()
                 peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
-        time.sleep(0.2)
+        time.sleep(0.25)
     assert job.returncode == 0
     return time.perf_counter() - start, peak
 
@@ -49,8 +49,9 @@ def peer_seconds_per_halo():
 halos = Path(sys.argv[1] if len(sys.argv) > 1 else "build/million.zarr")
 if not (halos / "zarr.json").exists():
     run("synth", halos, "--count", 10**6, "--seed", 100)
-with tempfile.TemporaryDirectory(dir=halos.parent) as folder:
-    seconds, memory = run("paint", halos, Path(folder) / "g", "--model", "starter", "--workers", 1)
-ours = seconds / galscale.open(halos).sizes["halo"]
-report("paint", ours, "scikit-learn and TensorFlow", peer_seconds_per_halo(), 3, "halo")
-print(f"Peak memory of any process: {memory / 1e9:.2f} GB")
+count, peer = galscale.open(halos).sizes["halo"], peer_seconds_per_halo()
+for label, options in (("paint", []), ("paint, on a one-worker cluster", ["--workers", 1])):
+    with tempfile.TemporaryDirectory(dir=halos.parent) as folder:
+        seconds, memory = run("paint", halos, Path(folder) / "g", "--model", "starter", *options)
+    report(label, seconds / count, "scikit-learn and TensorFlow", peer, 3, "halo")
+    print(f"Peak memory of any process: {memory / 1e9:.2f} GB")

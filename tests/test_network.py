@@ -40,6 +40,8 @@ def test_the_network_has_the_papers_layers():
 )
 def test_the_runtime_equals_keras(shapes, outputs):
     module, inputs = network_module(), random_inputs(shapes, 77)
+    for halo, history in enumerate(inputs.get("temporal", ())):
+        history[: halo % 40] = 0  # haloes form at different times, and some never
     network, random = module.build_network(shapes, outputs), np.random.default_rng(1)
     network.set_weights([w + random.normal(0, 0.04, w.shape) for w in network.get_weights()])
     runtime = Runtime(module.export_network(network, {n: x[:1] for n, x in inputs.items()}))

@@ -21,6 +21,13 @@ _WORKER_MEMORY = 1.5e9
 # as much as the arithmetic.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**27}
 
+# Nothing shows these measurements, and taking them costs the workers a few per cent.
+_NO_MONITORING = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+}
+
 
 class Cluster:
     """A cluster that starts when a pass first needs it, and stops when its last user leaves."""
@@ -46,7 +53,7 @@ class Cluster:
             self._resources.close()
 
     def client(self, tasks: int) -> Client | None:
-        """The client for a pass, or None when one task is not worth starting a cluster for."""
+        """The client for a pass, or None where one task or one core is not worth a cluster."""
         if self._client is None:
             if self._address is not None:
                 self._client = self._connect(self._address)
@@ -54,8 +61,8 @@ class Cluster:
                 self._client = self._start(self._workers)
             elif (current := _current_client()) is not None:
                 self._client = current
-            elif tasks > 1:
-                self._client = self._start(_affordable_workers())
+            elif tasks > 1 and (workers := _affordable_workers()) > 1:
+                self._client = self._start(workers)
         return self._client
 
     def _connect(self, address: str) -> Client:
@@ -76,9 +83,8 @@ class Cluster:
         from distributed import Client, LocalCluster
 
         setting = "distributed.nanny.pre-spawn-environ"
-        self._resources.enter_context(
-            dask.config.set({setting: dask.config.get(setting) | _ALLOCATOR})
-        )
+        allocator = {setting: dask.config.get(setting) | _ALLOCATOR}
+        self._resources.enter_context(dask.config.set(allocator | _NO_MONITORING))
         self._resources.enter_context(
             patch.dict(os.environ)
         )  # Dask leaves the workers' values here
@@ -112,6 +118,9 @@ def _current_client() -> Client | None:
 
 def _affordable_workers() -> int:
     from dask.system import CPU_COUNT
-    from distributed.system import MEMORY_LIMIT
 
-    return max(1, min(CPU_COUNT, int(MEMORY_LIMIT / _WORKER_MEMORY)))
+    if CPU_COUNT == 1:
+        return 1
+    from distributed.system import MEMORY_LIMIT  # a slow import
+
+    return min(CPU_COUNT, int(MEMORY_LIMIT / _WORKER_MEMORY))

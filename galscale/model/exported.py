@@ -8,6 +8,7 @@ import numpy as np
 
 UNITS_AT_ONCE = 6
 """Units that the runtime sums together. With AVX2 their sums just fill the registers."""
+TIMELESS = 2**30
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,12 @@ class _Span:
 @dataclass(frozen=True)
 class Program:
     steps: np.ndarray
-    """(step, 8): two spans to read and one to write, as start and width; weights; is it ELU."""
+    """(step, 9): two spans to read and one to write, as start and width; where its weights start;
+    whether it has ELU; and its time, which is `TIMELESS` outside recurrent layers."""
     weights: np.ndarray
     inputs: dict[str, int]
     """The widths of the inputs, which fill the first rows of the workspace in this order."""
-    output: _Span
+    first_zero_row: int
     rows: int
 
 
@@ -73,13 +75,15 @@ def translate(exported: Exported) -> Program:
         is_recurrent = layer["kind"] == "recurrent"
         # The workspace has rows of zeros at its end, where a recurrent layer finds its first state.
         state, outputs = _Span(-slot, units if is_recurrent else 0), []
-        for spans in sequences[0] if is_recurrent else sequences[0][-1:]:
+        for time, spans in (
+            enumerate(sequences[0]) if is_recurrent else [(TIMELESS, sequences[0][-1])]
+        ):
             if not free:
                 free, rows = [rows], rows + slot
             output = _Span(free.pop(), units)
             first, second = [*spans, state] if is_recurrent or len(spans) == 1 else spans
             places = (first.start, first.width, second.start, second.width, output.start, units)
-            steps.append((*places, offset, layer["activation"] == "elu"))
+            steps.append((*places, offset, layer["activation"] == "elu", time))
             outputs.append([state := output])
         values.append(outputs)
         # Reusing rows keeps the workspace in cache.
@@ -90,4 +94,4 @@ def translate(exported: Exported) -> Program:
             free += [spans[0].start for spans in values[source]]
     table = np.array(steps, np.int64)
     table[:, 2] %= rows + slot
-    return Program(table, np.concatenate(packed), inputs, values[-1][-1][0], rows + slot)
+    return Program(table, np.concatenate(packed), inputs, rows, rows + slot)

@@ -21,6 +21,7 @@ from galscale.model.runtime import Runtime
 _RECURRENT_WIDTH = 33
 # ELU is unbounded, so first weights that amplify the state make it grow from step to step.
 _INPUT_GAIN, _STATE_GAIN = 0.4, 0.9
+_OFFSET, _READOUT_GAIN = 2.0, 0.3
 _WIDENING = [width for width in range(45, 69, 3) for _ in range(3)] + [69, 69]
 _KINDS = {
     keras.layers.InputLayer: "input",
@@ -62,7 +63,28 @@ def build_network(shapes: Shapes, outputs: int, seed: int = 0, unroll: bool = Fa
         branches.append(dense(inputs["static"], [shapes["static"][0]] * 7))
     joined = keras.layers.Concatenate()(branches) if len(branches) > 1 else branches[0]
     hidden = dense(joined, [joined.shape[-1]] * 4 + _WIDENING)
-    return keras.Model(inputs, dense(hidden, [outputs] * 2, activation=None))
+    network = keras.Model(inputs, dense(hidden, [outputs] * 2, activation=None))
+    _start_shallow(network)
+    return network
+
+
+def _sources(layer: keras.Layer) -> list[keras.Layer]:
+    return [tensor._keras_history.operation for tensor in keras.tree.flatten(layer.input)]
+
+
+def _start_shallow(network: keras.Model) -> None:
+    """Start each hidden dense layer as the identity, offset into ELU's linear half.
+
+    Forty random layers scramble their input, and a small training set is overfitted before the
+    network has unscrambled it.
+    """
+    *hidden, readout, _ = (layer for layer in network.layers if type(layer) is keras.layers.Dense)
+    for layer in hidden:
+        identity = np.eye(*layer.kernel.shape)
+        is_offset = type(_sources(layer)[0]) in (keras.layers.Dense, keras.layers.Concatenate)
+        layer.set_weights([identity, _OFFSET * (1 - is_offset * identity.sum(axis=0))])
+    kernel = _READOUT_GAIN * readout.kernel.numpy()
+    readout.set_weights([kernel, -_OFFSET * kernel.sum(axis=0)])
 
 
 def export_network(network: keras.Model, probe: dict[str, np.ndarray]) -> Exported:
@@ -70,8 +92,7 @@ def export_network(network: keras.Model, probe: dict[str, np.ndarray]) -> Export
     numbers = {layer.name: number for number, layer in enumerate(network.layers)}
     weights, layers = list[np.ndarray](), []
     for layer in network.layers:
-        sources = [tensor._keras_history.operation for tensor in keras.tree.flatten(layer.input)]
-        entry = {"kind": _KINDS[type(layer)], "inputs": [numbers[each.name] for each in sources]}
+        entry = {"kind": _KINDS[type(layer)], "inputs": [numbers[s.name] for s in _sources(layer)]}
         if entry["kind"] == "input":
             entry |= {"name": layer.name, "shape": list(layer.batch_shape[1:])}
         elif own := layer.get_weights():

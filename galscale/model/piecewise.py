@@ -3,10 +3,8 @@
 A guide table takes each argument to its segment, or to one just before it, with no search.
 """
 
-import math
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 _BUCKETS = 512
@@ -74,6 +72,8 @@ class ColumnFunctions:
         self, table: np.ndarray, rows: np.ndarray | None = None, columns: np.ndarray | None = None
     ) -> Mapped:
         """Map `table[rows][:, columns]`. A column numbered -1 is all NaN."""
+        from galscale.model.piecewise_kernel import evaluate  # a driver need not load numba
+
         table, width = np.require(table, np.float32, ["C", "W"]), len(self._first_bucket)
         rows = np.arange(len(table)) if rows is None else rows
         columns = np.arange(table.shape[1]) if columns is None else columns
@@ -84,7 +84,7 @@ class ColumnFunctions:
             np.empty(len(rows), np.bool_),
             np.zeros(width, np.int32),
         )
-        _evaluate(
+        evaluate(
             table,
             rows,
             np.maximum(columns, 0).astype(np.uint32),
@@ -100,53 +100,3 @@ class ColumnFunctions:
             mapped.missing,
         )
         return mapped
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _evaluate(
-    table: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    absent: np.ndarray,
-    limits: np.ndarray,
-    first_bucket: np.ndarray,
-    guide: np.ndarray,
-    lines: np.ndarray,
-    x: np.ndarray,
-    bucket: np.ndarray,
-    values: np.ndarray,
-    clipped: np.ndarray,
-    missing: np.ndarray,
-) -> None:
-    """Short separate loops, of which all but the look-ups vectorise. `x` and `bucket` are spare."""
-    u, i32 = numba.uint64, numba.int32
-    width = len(columns)
-    for row in range(len(rows)):
-        source = u(rows[row])
-        for c in range(width):
-            x[c] = table[source, columns[c]]
-        outside = 0
-        for c in range(width):
-            value, low, high = x[c] + absent[c], limits[0, c], limits[1, c]
-            outside |= i32(value < low) | i32(value > high)
-            value = low if value < low else value
-            x[c] = high if value > high else value
-        clipped[row] = outside
-        for c in range(width):
-            value, knee = x[c], limits[2, c]
-            # As in `_key` and `_guide`, rounding for rounding.
-            size = i32(
-                np.float32(abs(value) + knee).view(np.int32) - np.float32(knee).view(np.int32)
-            )
-            place = (math.copysign(np.float32(size), value) - limits[3, c]) * limits[4, c]
-            bucket[c] = first_bucket[c] + i32(place if value == value else np.float32(0))
-        for c in range(width):
-            value, line = x[c], u(guide[bucket[c]])
-            line += u(lines[line] <= value) * u(4)  # the usual step, with no branch to mispredict
-            while lines[line] <= value:
-                line += u(4)
-            x[c] = lines[line + u(2)] + lines[line + u(3)] * (value - lines[line + u(1)])
-        for c in range(width):
-            value = x[c]
-            missing[c] += value != value
-            values[row, c] = value if value == value else np.float32(0)

@@ -1,5 +1,6 @@
 """One galaxy type's transforms and networks, applied to haloes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,6 @@ import numpy as np
 from galscale.model.exported import Exported
 from galscale.model.inputs import Encoder
 from galscale.model.quantile import Transform
-from galscale.model.runtime import Runtime
 
 NETWORKS = ("history", "amplitude")
 
@@ -19,7 +19,9 @@ class Network:
     targets: Transform
 
     @cached_property
-    def _runtime(self) -> Runtime:
+    def _runtime(self) -> Callable[[dict[str, np.ndarray]], np.ndarray]:
+        from galscale.model.runtime import Runtime  # a driver need not load numba
+
         return Runtime(self.exported)
 
     def __call__(self, inputs: dict[str, np.ndarray], shape: tuple[int, int]) -> np.ndarray:

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from galscale.model.exported import UNITS_AT_ONCE, Exported, translate
+from galscale.model.exported import TIMELESS, UNITS_AT_ONCE, Exported, translate
 from galscale.simd import maximum, minimum, store, vectors
 
 LANES = 16
@@ -21,32 +21,54 @@ _load_pair, _splat_pair = vectors(numba.float32, 2 * LANES)
 
 class Runtime:
     def __init__(self, exported: Exported) -> None:
-        self._program = translate(exported)
+        self._program = program = translate(exported)
+        # Until a halo forms its temporal inputs are all 0, so the recurrent layers' states are
+        # the same for every halo. They are worked out here, once, and those steps are skipped.
+        self._idle = np.zeros((len(program.steps), program.steps[:, 5].max()), np.float32)
+        zeros = {name: np.zeros((1, width), np.float32) for name, width in program.inputs.items()}
+        for step in np.flatnonzero(program.steps[:, 8] != TIMELESS):
+            state = self._run(program.steps[: step + 1], zeros, np.zeros(1, np.int64))[0]
+            self._idle[step, : len(state)] = state
 
     def __call__(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        program = self._program
-        count = len(inputs[next(iter(program.inputs))])
-        tables = [inputs[name].reshape(count, width) for name, width in program.inputs.items()]
+        widths = self._program.inputs
+        tables = {name: inputs[name].reshape(-1, width) for name, width in widths.items()}
+        first_time = np.zeros(len(next(iter(tables.values()))), np.int64)
+        if "temporal" in tables:
+            first_time = (tables["temporal"] != 0).argmax(axis=1) // inputs["temporal"].shape[2]
+        return self._run(self._program.steps, tables, first_time)
+
+    def _run(
+        self, steps: np.ndarray, tables: dict[str, np.ndarray], first_time: np.ndarray
+    ) -> np.ndarray:
+        """What the last of `steps` writes."""
+        program, count = self._program, len(first_time)
         first, second = (
-            np.require(t, np.float32, ["C", "W"]) for t in [*tables, np.empty((count, 0))][:2]
+            np.require(table, np.float32, ["C", "W"])
+            for table in [*tables.values(), np.empty((count, 0))][:2]
         )
-        outputs = np.empty((count, program.output.width), np.float32)
-        memory = np.zeros((program.rows + 1) * LANES, np.float32)
+        outputs = np.empty((count, steps[-1, 5]), np.float32)
+        memory = np.empty((program.rows + 1) * LANES, np.float32)
         workspace = memory[-memory.ctypes.data // memory.itemsize % LANES :]  # on a cache line
-        _run(
-            program.steps, program.weights, first, second, workspace, program.output.start, outputs
+        workspace[: sum(program.inputs.values()) * LANES] = 0
+        workspace[program.first_zero_row * LANES :] = 0
+        order = np.argsort(first_time)
+        _take_steps(
+            steps, program.weights, self._idle, first, second, first_time, order, workspace, outputs
         )
         return outputs
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _run(
+def _take_steps(
     steps: np.ndarray,
     weights: np.ndarray,
+    idle: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
+    first_time: np.ndarray,
+    order: np.ndarray,
     workspace: np.ndarray,
-    output_row: int,
     outputs: np.ndarray,
 ) -> None:
     """`workspace` is (row, lane), flattened. Unsigned indices spare numba's test for negatives."""
@@ -56,12 +78,19 @@ def _run(
         row = 0
         for table in (first, second):
             for lane in range(lanes):
+                halo = u(order[tile + lane])
                 for column in range(table.shape[1]):
-                    workspace[u((row + column) * LANES + lane)] = table[u(tile + lane), u(column)]
+                    workspace[u((row + column) * LANES + lane)] = table[halo, u(column)]
             row += table.shape[1]
 
+        last_idle = first_time[order[tile]] - 1
         for step in range(len(steps)):
             start, units, at = steps[step, 4] * LANES, steps[step, 5], steps[step, 6]
+            if steps[step, 8] == last_idle:
+                for unit in range(units):
+                    store(workspace, start + unit * LANES, _splat(idle[step, unit]))
+            if steps[step, 8] <= last_idle:
+                continue
             for place in range(start, start + units * LANES, UNITS_AT_ONCE * LANES):
                 a = _splat(weights[u(at)])
                 b = _splat(weights[u(at + 1)])
@@ -94,9 +123,9 @@ def _run(
                     store(workspace, place, _elu(_load_pair(workspace, place)))
 
         for lane in range(lanes):
+            halo, row = u(order[tile + lane]), steps[len(steps) - 1, 4]
             for column in range(outputs.shape[1]):
-                value = workspace[u((output_row + column) * LANES + lane)]
-                outputs[u(tile + lane), u(column)] = value
+                outputs[halo, u(column)] = workspace[u((row + column) * LANES + lane)]
 
 
 @register_jitable
