@@ -27,7 +27,7 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.with-bench
-	for stage in environment quantile network light paint; do \
+	for stage in environment quantile network light ingest paint; do \
 		$(BIN)/python benchmarks/$$stage.py || exit; done
 
 # Remakes the packaged model from synthetic boxes of several resolutions and snapshot spacings.

@@ -5,35 +5,16 @@ python benchmarks/paint.py [HALOS]    A synthetic store of a million haloes is m
 
 from timing import cpu_seconds, report  # isort: skip
 
-import contextlib
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-import psutil
+from commands import run
 from sklearn.preprocessing import QuantileTransformer
 from tuned_tensorflow import best_seconds_per_halo
 
 import galscale
-
-COMMAND = [sys.executable, "-m", "galscale"]
-
-
-def run(*arguments):
-    """Seconds on this one core, start-up included, and the peak memory of any of its processes."""
-    start, peak = time.perf_counter(), 0
-    job = psutil.Popen([*COMMAND, *map(str, arguments), "--quiet"], stdout=subprocess.DEVNULL)
-    while job.poll() is None:
-        with contextlib.suppress(OSError, psutil.Error, IndexError):  # a process has just ended
-            for process in (job, *job.children(recursive=True)):
-                status = Path(f"/proc/{process.pid}/status").read_text()
-                peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
-        time.sleep(0.25)
-    assert job.returncode == 0
-    return time.perf_counter() - start, peak
 
 
 def peer_seconds_per_halo():

@@ -24,7 +24,7 @@ def refuse_changed(path: Path, before: dict[str, Any], now: dict[str, Any]) -> N
     """Refuse to take the output of a run with other inputs or settings for this one's."""
     changes = [
         f"the {name.replace('_', ' ')} have changed"
-        if name.endswith("_files")
+        if name.endswith(("_files", "_factors"))
         else f"{name} was {before.get(name)!r} and is now {now.get(name)!r}"
         for name in sorted(before | now)
         if before.get(name) != now.get(name)

@@ -2,19 +2,21 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 from galscale.analysis.summary import check_figure_path, draw_summary
-from galscale.engine.output import check_free
+from galscale.engine.claim import WORK_FOLDER, check_free
 from galscale.engine.passes import Runner, RunOptions
-from galscale.engine.store import PathLike
+from galscale.engine.store import PathLike, as_path
 from galscale.errors import GalscaleError, check_choice
 from galscale.light import LIBRARIES
-from galscale.model.folder import STARTER, load_model
+from galscale.model.folder import load_model, starter_model
 from galscale.pipeline.galaxies import CorrectionSettings
 from galscale.pipeline.ingest import ingest
 from galscale.pipeline.paint import paint
+from galscale.pipeline.statistics import borrowed_statistics
 from galscale.schema import FILTERS
 
 log = logging.getLogger("galscale")
@@ -35,7 +37,7 @@ def run(
     seed: int = 0,
     realisation: int = 0,
     stage: str = "normalised",
-    filters: Sequence[str] = FILTERS,
+    filters: str | Sequence[str] = FILTERS,
     statistics_from: PathLike | None = None,
     library: str = "popstar",
     **options: Unpack[RunOptions],
@@ -44,11 +46,13 @@ def run(
 
     It writes halos.zarr, galaxies.zarr and summary.png. The settings are those of the two steps.
     """
-    folder = Path(outdir).expanduser().absolute()
+    folder = as_path(outdir)
     halos, galaxies, figure = (folder / n for n in ("halos.zarr", "galaxies.zarr", "summary.png"))
     # Whatever would stop the later steps should do so before hours of ingest.
-    load_model(model).verify()
-    CorrectionSettings(seed, realisation, stage, tuple(filters))
+    model = load_model(model)
+    model.verify()
+    settings = CorrectionSettings.checked(seed, realisation, stage, filters)
+    borrowed_statistics(statistics_from, model, settings, model.card.histories)
     check_choice("--library", library, LIBRARIES)
     if folder.exists() and (not folder.is_dir() or (folder / "zarr.json").exists()):
         raise GalscaleError(f"{folder} is a file or a store; expected a folder for the outputs.")
@@ -57,7 +61,8 @@ def run(
 
     with Runner(**options) as runner:
         options["cluster"] = runner.cluster
-        ingest(
+        measure = partial(
+            ingest,
             source,
             halos,
             like=model,
@@ -66,8 +71,15 @@ def run(
             tracer_mass=tracer_mass,
             search=search,
             gravity_only=gravity_only,
-            **options,
         )
+        # An interrupted --overwrite that got as far as painting has replaced the haloes already.
+        painting = runner.overwrite and (galaxies / WORK_FOLDER).exists()
+        try:
+            measure(**options | {"overwrite": runner.overwrite and not painting})
+        except GalscaleError:
+            if not painting:
+                raise
+            measure(**options)
         paint(
             halos,
             galaxies,
@@ -88,4 +100,4 @@ def run(
 
 def demo(outdir: PathLike, **options: Unpack[RunOptions]) -> Path:
     """`run` on the packaged 20 Mpc/h GADGET-4 box, with the starter model."""
-    return run(EXAMPLE, outdir, model=STARTER, **options)
+    return run(EXAMPLE, outdir, model=starter_model(), **options)

@@ -19,7 +19,9 @@ def test_real_trees_give_physical_galaxies(example, tmp_path):
     for galaxies in (example, loaded(galscale.run(MULTIFILE, tmp_path, model="starter"))):
         assert all(np.isfinite(values).all() for values in galaxies.data_vars.values())
         assert (galaxies.sfr_history >= 0).all()
-        assert (galaxies.formed_mass < 0.187 * galaxies.peak_mass).all()  # the cosmic baryon share
+        # Within the cosmic baryon share, unless the branch was lost before its true peak.
+        seen_whole = galaxies["flags"] & galscale.Flag.NEVER_OUTSIDE_HOST == 0
+        assert (galaxies.formed_mass < 0.187 * galaxies.peak_mass)[seen_whole].all()
         assert 1e-3 < galaxies.metallicity.min() < galaxies.metallicity.max() < 0.04
 
 

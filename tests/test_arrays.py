@@ -116,6 +116,13 @@ def test_a_store_has_only_what_its_source_allows(tmp_path):
     assert (halos.position == 1).all()
 
 
+def test_a_central_is_its_own_host(tmp_path):
+    arrays = plain_arrays()
+    hosts = np.where(arrays["is_central"], -1, arrays["halo_id"][1])
+    halos = ingested(arrays | {"host_id": hosts}, tmp_path)
+    np.testing.assert_array_equal(halos.host_id == halos.halo_id, halos.is_central)
+
+
 def test_gravity_only_without_omega_baryon_uses_planck(tmp_path):
     hydro = ingested(plain_arrays(), tmp_path, "hydro")
     dark = ingested(plain_arrays() | {"gravity_only": True}, tmp_path, "dark")
@@ -153,6 +160,7 @@ STARS = {"time_edges": np.linspace(0, 13.8, 11), "sfr_history": np.ones((40, 10)
         ({"halo_id": np.arange(40) // 2}, "appears more than once"),
         ({"halo_id": 5e16 + np.arange(40.0)}, "stored as integers"),
         ({"halo_id": np.array([{}] * 40)}, "expected numbers"),
+        ({"host_id": np.full(40, -1)}, "satellite in row 0 has host_id -1"),
         ({"is_central": np.arange(40)}, "is_central has 2 in row 2"),
         ({"subhalo_mass_history": np.ones((40, 100))}, "Check that masses are in Msun"),
         (with_value("subhalo_mass_history", (7, 50), -1), "has -1.0 in row 7"),

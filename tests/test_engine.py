@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import galscale
 from galscale import GalscaleError
 from galscale.engine.buckets import Buckets, as_records
-from galscale.engine.output import BlockWriter
+from galscale.engine.output import BlockWriter, Output
 from galscale.engine.passes import Runner
 from tests.helpers import assert_same, ingested, loaded, plain_arrays
 
@@ -105,11 +105,46 @@ def test_an_unfinished_store_does_not_open_and_resumes(
     assert not written
 
 
+def test_an_interrupted_overwrite_resumes(tmp_path, monkeypatch, serial):
+    options = {"overwrite": True, "block_size": 100, "model": "starter", "seed": 1}
+    np.savez(source := tmp_path / "source.npz", **plain_arrays(300))
+    galscale.run(source, tmp_path, model="starter")
+    with monkeypatch.context() as patch:
+        patch.setattr("galscale.engine.output.Output.finish", crash_in_galaxies)
+        with pytest.raises(Crash):
+            galscale.run(source, tmp_path, **options)
+    written = crash_at(monkeypatch, None)
+    assert loaded(galscale.run(source, tmp_path, **options)).attrs["seed"] == 1
+    assert not written
+
+
+def crash_in_galaxies(output, attrs, finish=Output.finish):
+    if output.kind == "galaxies":
+        raise Crash
+    finish(output, attrs)
+
+
+@pytest.mark.parametrize("file", ["zarr.json", "subhalo_mass/c.0"])
+def test_a_truncated_store_is_not_taken_as_finished_and_can_be_replaced(file, tmp_path):
+    before = ingested(plain_arrays(), tmp_path)
+    os.truncate(tmp_path / "halos.zarr" / file, 50)
+    with pytest.raises(GalscaleError, match=r"truncated.*--overwrite"):
+        galscale.ingest(tmp_path / "halos.npz", tmp_path / "halos.zarr")
+    assert_same(before, ingested(plain_arrays(), tmp_path, overwrite=True))
+
+
 def test_a_changed_source_is_not_taken_for_the_finished_run(tmp_path):
     ingested(plain_arrays(), tmp_path)
     with pytest.raises(GalscaleError, match="source files have changed"):
         ingested(plain_arrays(seed=1), tmp_path)
     assert ingested(plain_arrays(30), tmp_path, overwrite=True).sizes["halo"] == 30
+
+
+def test_overwrite_with_bad_input_keeps_the_earlier_store(tmp_path):
+    before = ingested(plain_arrays(), tmp_path, min_mass=np.float32(1e11), block_size=np.int64(99))
+    with pytest.raises(GalscaleError, match="more than once"):
+        ingested(plain_arrays() | {"halo_id": np.zeros(40, int)}, tmp_path, overwrite=True)
+    assert_same(before, loaded(tmp_path / "halos.zarr"))
 
 
 def test_overwrite_removes_only_what_galscale_wrote(tmp_path):
@@ -124,11 +159,15 @@ def test_overwrite_removes_only_what_galscale_wrote(tmp_path):
     assert not (store / "position_history").exists()
 
 
-@pytest.mark.parametrize("occupant", ["file", "folder", "zarr", "halos"])
-def test_other_things_are_never_overwritten(occupant, synthetic_halos, tmp_path):
+@pytest.mark.parametrize("occupant", ["file", "folder", "zarr", "halos", "selection"])
+def test_other_things_are_never_overwritten(
+    occupant, synthetic_halos, synthetic_galaxies, tmp_path
+):
     path = tmp_path / "out"
     if occupant == "file":
         path.write_text("mine")
+    elif occupant == "selection":
+        galscale.open(synthetic_galaxies).isel(halo=slice(9)).to_zarr(path, consolidated=False)
     elif occupant == "zarr":
         xr.Dataset({"sfr": ("halo", [1.0])}).to_zarr(path, consolidated=False)
     else:

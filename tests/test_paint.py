@@ -58,6 +58,32 @@ def test_a_subset_with_borrowed_statistics_gets_the_same_galaxies(
     np.testing.assert_array_equal(corrected.sfr_history, expected.sfr_history)
 
 
+def test_statistics_may_come_from_a_selection_in_memory(catalogue, synthetic_halos, tmp_path):
+    centrals = catalogue.where(catalogue.is_central, drop=True)
+    filters = "late, early,quenched,negative"
+    assert_same(
+        catalogue, painted(synthetic_halos, tmp_path, statistics_from=centrals, filters=filters)
+    )
+
+
+def test_a_saved_selection_with_a_missing_chunk_is_refused(synthetic_halos, tmp_path):
+    store = saved(galscale.open(synthetic_halos).chunk(halo=1000), tmp_path / "h.zarr")
+    (store / "temporal" / "c" / "1" / "0" / "0").unlink()
+    with pytest.raises(GalscaleError, match="temporal has 2 of its 3 chunks"):
+        painted(store, tmp_path)
+
+
+def test_a_catalogue_records_the_cut_that_its_haloes_really_have(tmp_path, caplog):
+    ingested(plain_arrays(), tmp_path, min_mass=1e12)
+    assert painted(tmp_path / "halos.zarr", tmp_path, min_mass=1e11).attrs["min_mass"] == 1e12
+    assert "no haloes below a peak mass of 1e+12" in caplog.text
+
+
+def test_correct_keeps_no_stale_metallicity(synthetic_halos):
+    smooth = galscale.predict(galscale.open(synthetic_halos), "starter")
+    assert "metallicity" not in galscale.correct(smooth.drop_vars("metallicity_history"), "starter")
+
+
 def test_ten_dwarfs_per_galaxy_leave_massive_galaxies_alone(tmp_path):
     arrays, dwarfs = plain_arrays(500), plain_arrays(5000, seed=1)
     mass = dwarfs["subhalo_mass_history"]
@@ -157,7 +183,10 @@ def test_stores_that_do_not_fit_the_model_are_refused(
         (synthetic_galaxies, "holds galaxies; expected a store of halos"),
         (tmp_path, "not a galscale store. Did you mean"),
         (halos.isel(static_feature=[0]), "requires: subhalo_beta, start_time"),
-        (halos.isel(time=slice(5)), "only 5 of its 33 time bins"),
+        (halos.isel(time=slice(5)), "has 5 of its 33 time bins"),
+        (halos.isel(time=slice(None, None, -1)), "out of order"),
+        (halos.transpose("halo", "feature", ...), "temporal has dimensions"),
+        (halos.isel(halo=3), "halo_id has dimensions"),
         (halos.drop_vars("peak_mass"), "lacks peak_mass"),
         (halos.assign_attrs(tracer_mass=1e9), "tracers above 1e.09.*--like starter"),
         (halos.assign_attrs(tracer_mass=2e12), "train a model on stores made with --tracer-mass"),
@@ -197,11 +226,21 @@ def test_a_model_folder_is_portable_and_checked(catalogue, synthetic_halos, tmp_
         painted(synthetic_halos, tmp_path, "other", model=folder)
 
 
+def test_a_folder_named_starter_is_not_passed_over(tmp_path, monkeypatch):
+    shutil.copytree(galscale.workflow.EXAMPLE.with_name("starter"), tmp_path / "starter")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(GalscaleError, match="both the packaged model and"):
+        galscale.load_model("starter")
+    assert galscale.load_model("./starter").name == str(tmp_path / "starter")
+
+
 def test_measure_environment_takes_row_numbers():
     positions, masses = [[0.1, 0, 0], [19.7, 0, 0], [10, 10, 10]], [1e12, 3e12, 4e12]
     for search in ("cells", "grispy"):
         found = galscale.measure_environment(positions, masses, [2, 0], box_size=20, search=search)
         np.testing.assert_allclose(found.nearest_distance, [5, 0.4], rtol=1e-5)
         np.testing.assert_allclose(found.overdensity_1mpc, [0, 3e12 / (4 / 3 * np.pi) / 1e9], 1e-5)
+    large = galscale.measure_environment(positions, masses, (0,), box_size=np.int32(2000))
+    assert large.overdensity_5mpc == 0
     with pytest.raises(GalscaleError, match="row numbers below 3"):
         galscale.measure_environment(positions, masses, [3], box_size=20)

@@ -23,10 +23,6 @@ def count(text: str) -> int:
     return int(number)
 
 
-def _names(text: str) -> list[str]:
-    return [] if text == "none" else text.replace(",", " ").split()
-
-
 def _option(metavar: str, parse: Any, help: str) -> dict[str, Any]:
     return {"metavar": metavar, "type": parse, "help": help}
 
@@ -53,7 +49,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--seed": _option("S", int, "the random seed (default: 0)"),
     "--realisation": _option("R", int, "another draw of the same haloes (default: 0)"),
     "--stage": {"choices": STAGES, "help": "how far to correct (default: normalised)"},
-    "--filters": _option("LIST", _names, f"none, or some of {','.join(FILTERS)} (default: all)"),
+    "--filters": _option("LIST", str, f"none, or some of {','.join(FILTERS)} (default: all)"),
     "--statistics-from": _option("GALAXIES", str, "normalise as this catalogue was"),
     "--library": _option("NAME", str, "the stellar populations (default: popstar)"),
     "--method": {"choices": METHODS, "help": "the kind of model (default: paper)"},

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sys
+import threading
 import types
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from galscale.errors import GalscaleError
@@ -91,18 +94,29 @@ class Cluster:
         # Spawned workers would run the user's script again, unless it guards its top level.
         self._resources.callback(sys.modules.__setitem__, "__main__", sys.modules["__main__"])
         sys.modules["__main__"] = types.ModuleType("__main__")
-        cluster = LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host=_LOOPBACK,
-            dashboard_address=None,
-            worker_dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0", "dashboard": False},
-            memory_limit=0,  # tasks keep no results, so pausing or spilling could free nothing
-            silence_logs=logging.CRITICAL,
-        )
-        self._resources.enter_context(cluster)
-        return self._resources.enter_context(Client(cluster, set_as_default=False))
+        with _interrupts_ignored():
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host=_LOOPBACK,
+                dashboard_address=None,
+                worker_dashboard_address=f"{_LOOPBACK}:0",
+                scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0", "dashboard": False},
+                memory_limit=0,  # tasks keep no results, so pausing or spilling could free nothing
+                silence_logs=logging.CRITICAL,
+            )
+            self._resources.enter_context(cluster)
+            return self._resources.enter_context(Client(cluster, set_as_default=False))
+
+
+@contextmanager
+def _interrupts_ignored() -> Iterator[None]:
+    """Workers that start meanwhile inherit this, and so leave Ctrl-C to the driver."""
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            restore.callback(signal.signal, signal.SIGINT, handler)
+        yield
 
 
 def _current_client() -> Client | None:

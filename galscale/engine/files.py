@@ -21,6 +21,11 @@ def atomic(path: Path, staging: Path | None = None) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def as_json(content: Any) -> Any:
+    """`content` as it reads back from JSON, with NumPy's numbers as Python's."""
+    return json.loads(json.dumps(content, default=lambda number: number.item()))
+
+
 def write_json(path: Path, content: Any, staging: Path | None = None) -> None:
     with atomic(path, staging) as stream:
         stream.write(json.dumps(content, indent=1).encode())

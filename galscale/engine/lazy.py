@@ -20,7 +20,7 @@ def variable(name: str, values: Any) -> xr.Variable:
     return xr.Variable(VARIABLES[name].dims, values, attributes(name))
 
 
-def _values(dataset: xr.Dataset, name: str) -> Any:
+def registered_values(dataset: xr.Dataset, name: str) -> Any:
     """A registered variable's values, in the registry's order of dimensions and type."""
     registered, found = VARIABLES[name], dataset.variables[name]
     if set(found.dims) != set(registered.dims):
@@ -40,7 +40,7 @@ class RowBlocks:
 
     def __init__(self, dataset: xr.Dataset, names: Iterable[str]) -> None:
         present = [name for name in names if name in dataset.variables]
-        arrays = [_values(dataset, name) for name in present]
+        arrays = [registered_values(dataset, name) for name in present]
         lazy = [array for array in arrays if dask.is_dask_collection(array)]
         self.is_lazy = bool(lazy)
         if not lazy:

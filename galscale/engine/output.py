@@ -4,7 +4,6 @@ Until the root `zarr.json` exists no zarr reader opens the store, so a half-writ
 pass for whole. The claim, the done markers and the scratch files live in `WORK_FOLDER`.
 """
 
-import json
 import logging
 import math
 import shutil
@@ -19,7 +18,17 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec
 
-from galscale.engine.files import write_json
+from galscale.engine.claim import (
+    FINISHED,
+    ONGOING,
+    WORK_FOLDER,
+    check_free,
+    check_whole,
+    chunk_bytes,
+    read_json,
+    remove_arrays,
+)
+from galscale.engine.files import as_json, write_json
 from galscale.engine.passes import Interrupted
 from galscale.errors import GalscaleError, refuse_changed
 from galscale.schema import COORDINATES, FORMAT_VERSION, VARIABLES, attributes
@@ -27,8 +36,6 @@ from galscale.version import __version__
 
 log = logging.getLogger("galscale")
 
-WORK_FOLDER = ".galscale"
-_CLAIM = "claim.json"
 CHUNK_ROWS = 16_384
 """zarr spends a third of a millisecond on a chunk, however small."""
 
@@ -45,34 +52,6 @@ class BlockWriter:
                 zarr.open_array(self.path / name, mode="r+")[rows] = values
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return {}
-    return content if isinstance(content, dict) else {}
-
-
-def check_free(path: Path, kind: str) -> dict[str, Any]:
-    """Refuse a path that holds anything but a store of this kind, and return that one's record."""
-    record = _read_json(path / "zarr.json").get("attributes", {}).get("galscale")
-    earlier = record if isinstance(record, dict) else _read_json(path / WORK_FOLDER / _CLAIM)
-    if earlier and earlier.get("kind") != kind:
-        raise GalscaleError(
-            f"{path} holds {earlier.get('kind')}, and this command writes {kind}. "
-            "Choose another output path."
-        )
-    occupied = (
-        any(p.name != WORK_FOLDER for p in path.iterdir()) if path.is_dir() else path.exists()
-    )
-    if occupied and not earlier:
-        raise GalscaleError(
-            f"{path} holds something that galscale did not write, and not even --overwrite "
-            "removes that. Choose another output path."
-        )
-    return earlier
-
-
 def _chunk_rows(block_size: int) -> int:
     """A divisor of the block size near `CHUNK_ROWS`, or the block size if it has none."""
     fewest = math.ceil(block_size / CHUNK_ROWS)
@@ -87,27 +66,37 @@ class Output:
     ) -> None:
         """`recipe` holds the inputs and settings that decide the store's contents."""
         self.path, self.kind, self.block_size = path, kind, block_size
-        self.recipe = json.loads(json.dumps(recipe))
+        self.recipe = as_json(recipe)
         self.work = path / WORK_FOLDER
         self.scratch = self.work / "scratch"
-        self._claim_path = self.work / _CLAIM
-        self._claim = {"kind": kind, "recipe": self.recipe, "block_size": block_size, "arrays": []}
-
-        earlier = check_free(path, kind)
-        self.finished, self._resumed = "format_version" in earlier, False
-        if earlier and (overwrite or not (self.finished or any(self.work.glob("done/*/*.npz")))):
-            self._remove(earlier)
-        elif earlier:
-            self._refuse_changed(earlier)
-            if self.finished:
-                shutil.rmtree(self.work, ignore_errors=True)
-                log.info("%s is already finished.", path)
-            else:
-                self._claim, self._resumed = earlier, True
-                log.info("Resuming %s.", path)
-            return
-        self.scratch.mkdir(parents=True, exist_ok=True)
-        write_json(self._claim_path, self._claim)
+        check_free(path, kind)
+        ongoing, written = read_json(path / ONGOING), read_json(path / FINISHED)
+        has_root = (path / "zarr.json").exists()
+        this_run = self.recipe | {"block_size": block_size}
+        # A root beside an ongoing run is either that run's, or that of the store it will replace.
+        marked = bool(ongoing) and any(self.work.glob("done/*/*.npz"))
+        under_way = marked and not (has_root and ongoing.get("allocated"))
+        self.finished = has_root and bool(written) and not overwrite
+        self._resumed = under_way and not self.finished
+        if self._resumed and overwrite:
+            self._resumed = ongoing["run"] == this_run
+        if self.finished:
+            refuse_changed(path, written["recipe"], self.recipe)
+            check_whole(path)
+            shutil.rmtree(self.work, ignore_errors=True)
+            log.info("%s is already finished.", path)
+        elif self._resumed:
+            refuse_changed(path, ongoing["run"], this_run)
+            self._claim = ongoing
+            log.info("Resuming %s.", path)
+        else:
+            for folder in (self.work / "done", self.scratch):
+                shutil.rmtree(folder, ignore_errors=True)
+            self.scratch.mkdir(parents=True)
+            # An earlier store stays until `allocate`, by when the new input has proved sound.
+            arrays = (ongoing or written).get("arrays", [])
+            self._claim = {"kind": kind, "run": this_run, "arrays": arrays, "allocated": False}
+            write_json(path / ONGOING, self._claim)
 
     def markers(self, name: str) -> Path:
         return self.work / "done" / name
@@ -121,41 +110,21 @@ class Output:
             raise
         except GalscaleError:
             if not self._resumed:
-                self._remove(self._claim)
+                if not (self.path / "zarr.json").exists():
+                    remove_arrays(self.path, self._claim["arrays"])
                 shutil.rmtree(self.work)
                 if not any(self.path.iterdir()):
                     self.path.rmdir()
             raise
 
-    def _refuse_changed(self, earlier: dict[str, Any]) -> None:
-        before, now = dict(earlier["recipe"]), dict(self.recipe)
-        if not self.finished:
-            before["block_size"], now["block_size"] = earlier["block_size"], self.block_size
-        refuse_changed(self.path, before, now)
-
-    def _remove(self, earlier: dict[str, Any]) -> None:
-        """Remove what galscale wrote, in an order that is safe to interrupt."""
-        arrays = [name for name in earlier["arrays"] if name in VARIABLES]
-        self.work.mkdir(exist_ok=True)
-        for folder in (self.work / "done", self.scratch):
-            shutil.rmtree(folder, ignore_errors=True)
-        write_json(self._claim_path, self._claim | {"arrays": arrays})
-        (self.path / "zarr.json").unlink(missing_ok=True)
-        for folder in (self.path / name for name in arrays if (self.path / name).is_dir()):
-            for pattern in ("c.[0-9]*", "zarr.json", "zarr.*.partial"):
-                for file in folder.glob(pattern):
-                    file.unlink()
-            shutil.rmtree(folder / "c", ignore_errors=True)  # chunks of a copy saved by xarray
-            if not any(folder.iterdir()):
-                folder.rmdir()
-        self.finished = False
-
     def allocate(
         self, count: int, shapes: dict[str, tuple[int, ...]], constants: dict[str, Any]
     ) -> BlockWriter:
         """Create per-halo arrays, given their shapes after the halo axis, and write the rest."""
-        self._claim["arrays"] = [*shapes, *constants]
-        write_json(self._claim_path, self._claim)
+        if not self._claim["allocated"]:
+            remove_arrays(self.path, self._claim["arrays"])
+            self._claim |= {"arrays": [*shapes, *constants], "allocated": True}
+            write_json(self.path / ONGOING, self._claim)
         shard_rows = min(self.block_size, count)
         for name, shape in shapes.items():
             if not (self.path / name / "zarr.json").exists():
@@ -193,17 +162,16 @@ class Output:
 
     def finish(self, attrs: dict[str, Any]) -> None:
         """Write the root, with consolidated metadata, and clear away the work folder."""
-        arrays: Any = self._claim["arrays"]
+        arrays = self._claim["arrays"]
         record = {
             "kind": self.kind,
             "format_version": FORMAT_VERSION,
             "version": __version__,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "recipe": self.recipe,
-            "arrays": arrays,
         }
         auxiliary = [n for n in arrays if n in COORDINATES and VARIABLES[n].dims != (n,)]
-        metadata = {name: _read_json(self.path / name / "zarr.json") for name in sorted(arrays)}
+        metadata = {name: read_json(self.path / name / "zarr.json") for name in sorted(arrays)}
         root = {
             "zarr_format": 3,
             "node_type": "group",
@@ -214,5 +182,7 @@ class Output:
                 "metadata": metadata,
             },
         }
-        write_json(self.path / "zarr.json", root, staging=self.work)
+        sizes = {name: chunk_bytes(self.path / name) for name in arrays}
+        write_json(self.path / FINISHED, record | {"arrays": arrays, "bytes": sizes}, self.work)
+        write_json(self.path / "zarr.json", as_json(root), staging=self.work)
         shutil.rmtree(self.work)

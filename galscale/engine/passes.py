@@ -102,7 +102,7 @@ class Runner:
                 f"--block-size is {block_size}; expected 1 to {MAX_BLOCK_SIZE:,} haloes."
             )
         self.cluster = cluster if isinstance(cluster, Cluster) else Cluster(workers, cluster)
-        self.block_size, self.overwrite, self.progress = block_size, overwrite, progress
+        self.block_size, self.overwrite, self.progress = int(block_size), overwrite, progress
 
     def __enter__(self) -> Runner:
         self.cluster.__enter__()

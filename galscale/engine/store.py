@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 from collections.abc import Iterable
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import zarr
 
-from galscale.engine.output import WORK_FOLDER
+from galscale.engine.claim import WORK_FOLDER, check_whole, read_json
 from galscale.errors import GalscaleError
 from galscale.schema import FORMAT_VERSION, VARIABLES
 
@@ -21,6 +20,17 @@ if TYPE_CHECKING:
     import xarray as xr
 
 PathLike = str | os.PathLike[str]
+_NEVER_ALL_NAN = ("temporal", "static", "peak_mass", "sfr_history", "metallicity_history")
+
+
+def as_path(location: PathLike) -> Path:
+    """An absolute path, which means the same on every worker."""
+    if not isinstance(location, str | os.PathLike):
+        raise GalscaleError(
+            f"Expected a path; got a {type(location).__name__}. Save a dataset with to_zarr "
+            "first, or use galscale.predict, correct and observe, which take datasets."
+        )
+    return Path(location).expanduser().resolve()
 
 
 @dataclass(frozen=True)
@@ -30,10 +40,11 @@ class Store:
     path: Path
     attrs: dict[str, Any]
     shapes: dict[str, tuple[int, ...]]
+    dims: dict[str, tuple[str, ...]]
 
     @classmethod
     def open(cls, location: PathLike, kind: str | None = None) -> Store:
-        path = Path(location).expanduser().absolute()
+        path = as_path(location)
         attrs = _root_attributes(path)
         record = attrs["galscale"]
         if record["format_version"] > FORMAT_VERSION:
@@ -43,11 +54,13 @@ class Store:
             )
         if kind not in (None, record["kind"]):
             raise GalscaleError(f"{path} holds {record['kind']}; expected a store of {kind}.")
-        shapes = {}
+        shapes, dims = {}, {}
         for name, array in zarr.open_group(path, mode="r").arrays():
-            _check_whole(path / name, array)
+            if array.ndim and not (path / name / ("c" + ".0" * array.ndim)).exists():
+                _check_saved_selection(path / name, array)
             shapes[name] = array.shape
-        store = cls(path, attrs, shapes)
+            dims[name] = tuple(getattr(array.metadata, "dimension_names", None) or ())
+        store = cls(path, attrs, shapes, dims)
         store.require("halo_id")
         return store
 
@@ -57,6 +70,12 @@ class Store:
                 f"{self.path} lacks {', '.join(lacking)}. Keep every variable when you save a "
                 "selection of haloes."
             )
+        for name in names:
+            if self.dims[name] != VARIABLES[name].dims:
+                raise GalscaleError(
+                    f"{self.path / name} has dimensions {self.dims[name]}; expected "
+                    f"{VARIABLES[name].dims}. Select haloes with isel and a list or a mask."
+                )
 
     def __len__(self) -> int:
         return self.shapes["halo_id"][0]
@@ -69,6 +88,7 @@ class Store:
         return self._read(name, slice(None)).tolist()
 
     def _read(self, name: str, rows: slice) -> np.ndarray:
+        self.require(name)
         try:
             values = np.asarray(zarr.open_array(self.path / name, mode="r")[rows])
         except (ValueError, RuntimeError, OSError) as error:
@@ -94,30 +114,24 @@ def _root_attributes(path: Path) -> dict[str, Any]:
     root = path / "zarr.json"
     if not path.exists():
         raise GalscaleError(f"{path} does not exist.")
-    if not root.exists() and (path / WORK_FOLDER).exists():
+    if root.exists():
+        check_whole(path)
+    elif (path / WORK_FOLDER).exists():
         raise GalscaleError(f"{path} is unfinished. Run the command that made it again to resume.")
-    try:
-        attrs = json.loads(root.read_bytes()).get("attributes", {}) if root.exists() else {}
-    except ValueError as error:
-        raise GalscaleError(f"{root} is damaged or truncated ({error}).") from error
+    attrs = read_json(root).get("attributes", {})
     if "galscale" not in attrs:
-        inside = [str(store) for store in sorted(path.glob("*.zarr"))]
-        remedy = (
-            f"Did you mean {' or '.join(inside)}?" if inside else "`galscale ingest` makes one."
-        )
+        remedy = "`ingest` makes one; a selection from one keeps its attributes and zarr format 3."
+        if inside := [str(store) for store in sorted(path.glob("*.zarr"))]:
+            remedy = f"Did you mean {' or '.join(inside)}?"
         raise GalscaleError(f"{path} is not a galscale store. {remedy}")
     return attrs
 
 
-def _check_whole(folder: Path, array: zarr.Array) -> None:
-    """Refuse a missing or empty chunk, which zarr would read as fill values."""
-    encoding = getattr(array.metadata, "chunk_key_encoding", None)
-    if getattr(encoding, "separator", "/") == ".":  # other writers may leave empty chunks out
-        sizes = zip(array.shape, array.shards or array.chunks, strict=True)
-        expected = math.prod(math.ceil(length / size) for length, size in sizes)
-        found = sum(f.suffix != ".partial" and f.stat().st_size > 0 for f in folder.glob("c.*"))
+def _check_saved_selection(folder: Path, array: zarr.Array) -> None:
+    """xarray leaves out chunks that are all NaN, but whole rows of these arrays never are."""
+    size = array.shards or array.chunks
+    if folder.name in _NEVER_ALL_NAN and size[1:] == array.shape[1:] and np.isnan(array.fill_value):
+        expected = math.ceil(array.shape[0] / size[0])
+        found = sum(f.is_file() and f.stat().st_size > 0 for f in (folder / "c").rglob("*"))
         if found < expected:
-            raise GalscaleError(
-                f"{folder} has {found} of its {expected} chunk files. "
-                "Make the store again with --overwrite."
-            )
+            raise GalscaleError(f"{folder} has {found} of its {expected} chunks. Save it again.")

@@ -46,7 +46,10 @@ class Model:
             raise GalscaleError(f"{path} is missing. Copy the whole model folder again.")
         content = path.read_bytes()
         if _checksum(content) != self.checksums[file]:
-            raise GalscaleError(f"{path} is truncated or damaged. Copy the model folder again.")
+            raise GalscaleError(
+                f"{path} is truncated or damaged. Copy the model folder again, or train "
+                "it again with --overwrite."
+            )
         return content
 
     def verify(self) -> None:
@@ -97,7 +100,10 @@ def _read_card(folder: Path) -> tuple[dict[str, Any], str]:
         content = json.loads(text)
         version = content["galscale_format_version"]
     except (ValueError, KeyError, TypeError) as error:
-        raise GalscaleError(f"{folder / _CARD} is damaged, or not galscale's.") from error
+        raise GalscaleError(
+            f"{folder / _CARD} is damaged, or not galscale's. Copy the model again, or "
+            "train one into another folder."
+        ) from error
     if version > FORMAT_VERSION:
         raise GalscaleError(
             f"{folder} has format version {version}; this galscale reads up to {FORMAT_VERSION}. "
@@ -118,8 +124,19 @@ def load_model(model: str | os.PathLike[str]) -> Model:
     """The model in a folder, or the packaged one for the string "starter"."""
     if isinstance(model, Model):
         return model
-    name = STARTER if model == STARTER else str(Path(model).expanduser().absolute())
-    return _load(name, _read_card(_folder(name))[1])
+    if model != STARTER:
+        folder = Path(model).expanduser().resolve()
+        return _load(str(folder), _read_card(folder)[1])
+    if Path(STARTER, _CARD).exists():
+        raise GalscaleError(
+            f"{STARTER} is both the packaged model and a model folder here. Give ./{STARTER} for "
+            "the folder, or rename it."
+        )
+    return starter_model()
+
+
+def starter_model() -> Model:
+    return _load(STARTER, _read_card(_folder(STARTER))[1])
 
 
 def existing_card(folder: Path) -> Card | None:

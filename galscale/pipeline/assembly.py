@@ -7,10 +7,9 @@ import numpy as np
 from galscale.engine.buckets import Buckets
 from galscale.engine.output import BlockWriter
 from galscale.engine.passes import Summary
-from galscale.errors import GalscaleError
 from galscale.halos import environment
 from galscale.halos.cells import CoarseGrid
-from galscale.pipeline.sorting import BUCKET_BITS, FEATURE_PREFIX, TRACER_RECORD, SortedFiles
+from galscale.pipeline.sorting import FEATURE_PREFIX, TRACER_RECORD, SortedFiles
 from galscale.schema import STATIC_FEATURES, TEMPORAL_FEATURES, VARIABLES
 from galscale.source import Tracers
 
@@ -122,7 +121,6 @@ class AssembleBlock:
     writer: BlockWriter
 
     def __call__(self, number: int) -> Summary:
-        self._refuse_duplicates(number)
         block = self.blocks[number]
         records = self.files.halos.gather(np.array(block.buckets), self.layout.record)
         assert records is not None
@@ -145,15 +143,3 @@ class AssembleBlock:
             cube = np.stack([features[label] for label in labels], axis=-1)
             self.writer.write(block.rows, {name: np.ascontiguousarray(cube)})
         return {}
-
-    def _refuse_duplicates(self, number: int) -> None:
-        """Check this block's share of the ids, wherever their haloes are."""
-        start, stop = (2**BUCKET_BITS * n // len(self.blocks) for n in (number, number + 1))
-        records = self.files.ids.gather(np.arange(start, stop), np.dtype([("id", "i8")]))
-        assert records is not None
-        ids = np.sort(records["id"])
-        if len(repeated := ids[1:][ids[1:] == ids[:-1]]):
-            raise GalscaleError(
-                f"halo_id {repeated[0]} appears more than once in the source. "
-                "Give every halo its own id."
-            )

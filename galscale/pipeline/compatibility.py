@@ -22,14 +22,9 @@ SYNTHETIC_NOTICE = (
 )
 
 
-def check_fit(model: Model, halos: Description, labels: Labels, bins: int, where: str) -> None:
+def check_fit(model: Model, halos: Description, labels: Labels, where: str) -> None:
     card, stored = model.card, [name for names in labels.values() for name in names]
     again = f"Run `galscale ingest` again with --like {model.name}."
-    if bins != len(halos.grid):
-        raise GalscaleError(
-            f"{where} has only {bins} of its {len(halos.grid)} time bins. A model needs whole "
-            "histories: select haloes, not times."
-        )
     if not halos.grid.matches(card.grid):
         raise GalscaleError(
             f"{where} has another time grid than the model: {halos.grid}, against {card.grid}. "
@@ -106,18 +101,3 @@ def catalogue_attributes(
         attrs["assumed_metallicity"] = SOLAR_METALLICITY
         log.warning("The model has no metallicities: light assumes Z = %g.", SOLAR_METALLICITY)
     return attrs
-
-
-def check_statistics(attrs: Mapping[str, Any], recipe: Mapping[str, Any], where: str) -> None:
-    """Refuse to normalise with statistics of histories that were made another way."""
-    if attrs.get("stage") != "normalised":
-        raise GalscaleError(
-            f"{where} holds no normalisation statistics. Expected a catalogue painted with "
-            "--stage normalised."
-        )
-    for name in ("model_digest", "filters"):
-        if attrs[name] != recipe[name]:
-            raise GalscaleError(
-                f"{where} was painted with {name} {attrs[name]}, and this run has {recipe[name]}. "
-                "Take statistics from a catalogue with the same model and filters."
-            )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,14 +16,10 @@ from galscale.model.card import TEST, split_of
 from galscale.model.folder import Model, load_model
 from galscale.model.inputs import Labels
 from galscale.pipeline import galaxies as steps
-from galscale.pipeline.compatibility import (
-    catalogue_attributes,
-    check_fit,
-    check_statistics,
-    model_attributes,
-)
-from galscale.pipeline.description import Description
+from galscale.pipeline.compatibility import catalogue_attributes, check_fit, model_attributes
+from galscale.pipeline.description import Description, describe
 from galscale.pipeline.galaxies import AMPLITUDES, STATISTICS, Columns, CorrectionSettings
+from galscale.pipeline.statistics import borrowed_statistics
 from galscale.schema import FILTERS, GALAXY_TYPES, HISTORIES, SHARED_VARIABLES
 
 _LIGHT = ("magnitude", "band", "line_luminosity", "line", "stellar_mass")
@@ -82,7 +77,7 @@ def predict(halos: xr.Dataset, model: PathLike) -> xr.Dataset:
         "temporal": halos["feature"].to_numpy().tolist(),
         "static": halos["static_feature"].to_numpy().tolist(),
     }
-    check_fit(trained, Description.of(halos.attrs), labels, len(edges) - 1, "The dataset")
+    check_fit(trained, describe(halos.attrs, edges[1:], "The dataset"), labels, "The dataset")
     rows = RowBlocks(halos, needed)
     results = [rows.call(partial(_predict, trained, labels, edges), b) for b in rows.blocks]
     bins, histories = len(edges) - 1, trained.card.histories
@@ -122,7 +117,7 @@ def correct(
     seed: int = 0,
     realisation: int = 0,
     stage: str = "normalised",
-    filters: Sequence[str] = FILTERS,
+    filters: str | Sequence[str] = FILTERS,
     statistics_from: xr.Dataset | PathLike | None = None,
 ) -> xr.Dataset:
     """Restore the variability of smooth histories: those of `predict`, or anyone's.
@@ -132,20 +127,18 @@ def correct(
     """
     _require(histories, "sfr_history", "halo_id", "is_central", "time")
     trained, edges = load_model(model), _edges(histories)
-    settings = CorrectionSettings(int(seed), int(realisation), stage, tuple(filters))
+    settings = CorrectionSettings.checked(seed, realisation, stage, filters)
     names = _check_correctable(histories, edges, trained)
+    borrowed = borrowed_statistics(statistics_from, trained, settings, names)
     if stage == "predicted":
         return histories
-    attrs = model_attributes(trained) | asdict(settings) | {"filters": sorted(set(filters))}
+    attrs = model_attributes(trained) | asdict(settings) | {"filters": list(settings.filters)}
     rows = RowBlocks(histories, ["halo_id", "is_central", "flags", *names, *AMPLITUDES.values()])
     results = [rows.call(partial(_modify, trained, edges, settings), b) for b in rows.blocks]
-    stale = [*AMPLITUDES.values(), *_LIGHT]
+    stale = [*AMPLITUDES.values(), *_LIGHT, "metallicity"]
     corrected = histories.drop_vars(stale, errors="ignore").assign_attrs(attrs)
     if stage == "normalised":
-        if statistics_from is None:
-            statistics = rows.call(_merge, [result["sums"] for result in results])
-        else:
-            statistics = _borrowed_statistics(statistics_from, attrs, names)
+        statistics = borrowed or rows.call(_merge, [result["sums"] for result in results])
         results = [rows.call(partial(_normalise, trained), each, statistics) for each in results]
         shape = (len(GALAXY_TYPES), MASS_BINS, len(names), len(edges) - 1)
         for name, dims in zip(STATISTICS, (shape[:2], shape, shape), strict=True):
@@ -178,13 +171,8 @@ def _check_correctable(histories: xr.Dataset, edges: np.ndarray, model: Model) -
     return names
 
 
-def _borrowed_statistics(
-    catalogue: xr.Dataset | PathLike, attrs: dict[str, Any], names: list[str]
-) -> Columns:
-    dataset = catalogue if isinstance(catalogue, xr.Dataset) else open(catalogue)
-    check_statistics(dataset.attrs, attrs, "statistics_from")
-    _require(dataset, *STATISTICS)
-    return {name: dataset.sel(history=names)[name].to_numpy() for name in STATISTICS}
+def _names(given: Sequence[str]) -> list[str]:
+    return [str(name) for name in np.atleast_1d(given)]
 
 
 def observe(
@@ -203,7 +191,7 @@ def observe(
     assumed = galaxies.attrs.get("assumed_metallicity")
     if assumed is None:
         _require(galaxies, *HISTORIES)
-    table = build_table(library, _edges(galaxies), bands, lines)
+    table = build_table(library, _edges(galaxies), _names(bands), _names(lines))
     rows = RowBlocks(galaxies, [*HISTORIES, "flags"])
     light = partial(steps.observe_block, table=table, assumed_metallicity=assumed)
     shapes: dict[str, tuple[int, ...]] = {

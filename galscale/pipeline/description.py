@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+import numpy as np
+
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.model.inputs import Labels
@@ -43,6 +45,23 @@ class Description:
                 f"The haloes lack the attribute {error}. Expected a store from `ingest` or "
                 "`synth`, or a selection from one that keeps its attributes."
             ) from error
+
+
+def describe(attrs: Mapping[str, Any], times: np.ndarray, where: str) -> Description:
+    """The description of haloes whose bins end at `times`, if those are still all in order."""
+    description = Description.of(attrs)
+    ends = description.grid.edges[1:]
+    if times.shape != ends.shape or not np.allclose(times, ends):
+        raise GalscaleError(
+            f"{where} has {times.size} of its {len(ends)} time bins, or has them out of order. "
+            "A model needs whole histories: select haloes, not times."
+        )
+    return description
+
+
+def describe_store(store: Store) -> Description:
+    store.require("is_central", "peak_mass", "flags", "temporal", "static", "time")
+    return describe(store.attrs, store.read(["time"])["time"], str(store.path))
 
 
 def feature_labels(store: Store) -> Labels:

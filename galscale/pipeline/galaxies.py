@@ -1,6 +1,6 @@
 """The block functions from haloes to galaxies. `paint` and the lazy calls both run these."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -29,15 +29,21 @@ _ROWS_AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class CorrectionSettings:
-    seed: int = 0
-    realisation: int = 0
-    stage: str = "normalised"
-    filters: tuple[str, ...] = FILTERS
+    seed: int
+    realisation: int
+    stage: str
+    filters: tuple[str, ...]
 
-    def __post_init__(self) -> None:
-        check_choice("--stage", self.stage, STAGES)
-        for name in self.filters:
+    @classmethod
+    def checked(
+        cls, seed: int, realisation: int, stage: str, filters: str | Sequence[str]
+    ) -> "CorrectionSettings":
+        """`filters` may be "none", or names between commas."""
+        check_choice("--stage", stage, STAGES)
+        names = filters.replace(",", " ").split() if isinstance(filters, str) else list(filters)
+        for name in [] if names == ["none"] else names:
             check_choice("A filter", name, FILTERS)
+        return cls(int(seed), int(realisation), stage, tuple(f for f in FILTERS if f in names))
 
 
 def _batches(is_central: np.ndarray, model: Model) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,6 +1,7 @@
 """`ingest` and `synth`: a source of haloes becomes a halo store, in one bucket sort on disk."""
 
 import logging
+import math
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from galscale.engine.buckets import Buckets
 from galscale.engine.files import signature
 from galscale.engine.output import Output
 from galscale.engine.passes import Runner, RunOptions, Summary, add_up, blocks
-from galscale.engine.store import PathLike
+from galscale.engine.store import PathLike, as_path
 from galscale.errors import GalscaleError, check_choice, check_mass
 from galscale.halos import environment
 from galscale.halos.cells import CoarseGrid
@@ -21,13 +22,21 @@ from galscale.halos.histories import Sampling
 from galscale.model.folder import load_model
 from galscale.pipeline.assembly import AssembleBlock, Layout, Surroundings, plan_blocks
 from galscale.pipeline.description import Description, labels
-from galscale.pipeline.sorting import BUCKET_BITS, SortedFiles, SortPart, resolution_limit
+from galscale.pipeline.sorting import (
+    BUCKET_BITS,
+    SortedFiles,
+    SortPart,
+    refuse_duplicates,
+    resolution_limit,
+)
 from galscale.readers import open_source
 from galscale.schema import DEFAULT_MIN_MASS, DEFAULT_TRACER_MASS
 from galscale.source import Request, Source
 from galscale.timegrid import TimeGrid
 
 log = logging.getLogger("galscale")
+
+_IDS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ def ingest(
     gravity_only
         Whether masses include the baryons' share. By default the source says.
     """
-    reader = open_source(Path(source).expanduser().absolute(), format)
+    reader = open_source(as_path(source), format)
     settings = IngestSettings()
     if like is not None:
         model = load_model(like).card
@@ -122,6 +131,7 @@ def synth(
     from galscale.synthetic import SyntheticBox
 
     settings = IngestSettings(min_mass, tracer_mass)
+    count = int(count) if float(count).is_integer() else count  # so that 1e6 will do
     box = SyntheticBox(count, seed, min_mass=min_mass, resolution=resolution, snapshots=snapshots)
     return _build(box, halos, settings, options, {}, origin="galscale synth")
 
@@ -161,7 +171,7 @@ def _build(
     gravity_only = info.gravity_only if settings.gravity_only is None else settings.gravity_only
     factor = info.cosmology.dark_fraction if gravity_only else 1.0
 
-    path = Path(halos).expanduser().absolute()
+    path = as_path(halos)
     recipe = asdict(settings) | source.identity() | identity
     output = Output(path, "halos", recipe, block_size=runner.block_size, overwrite=runner.overwrite)
     if output.finished:
@@ -192,6 +202,8 @@ def _build(
         runner.run(output.markers("prepare"), prepare, len(source.preparations()))
         totals = add_up(runner.run(output.markers("read"), sort, len(parts)))
         count = _report(totals, settings.min_mass, sampling)
+        shares = math.ceil(count / _IDS_AT_ONCE)
+        runner.run(output.markers("check"), partial(refuse_duplicates, files.ids, shares), shares)
 
         layout, bucket_totals = Layout(files.halos.dtype()), files.halos.totals(2**BUCKET_BITS)
         surroundings = tracer_mass = None

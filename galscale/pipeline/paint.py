@@ -1,6 +1,7 @@
 """`paint`: a halo store becomes a galaxy catalogue, in two passes with a reduction between."""
 
 import logging
+import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,15 +12,16 @@ import numpy as np
 from galscale.engine.files import atomic, signature
 from galscale.engine.output import CHUNK_ROWS, BlockWriter, Output
 from galscale.engine.passes import Runner, RunOptions, Summary, add_up, blocks, joined
-from galscale.engine.store import PathLike, Store
+from galscale.engine.store import PathLike, Store, as_path
 from galscale.errors import GalscaleError, check_mass
 from galscale.light import LightTable, build_table
 from galscale.model.folder import Model, load_model
 from galscale.model.inputs import Labels
 from galscale.pipeline import galaxies as steps
-from galscale.pipeline.compatibility import catalogue_attributes, check_fit, check_statistics
-from galscale.pipeline.description import Description, feature_labels, labels
-from galscale.pipeline.galaxies import STATISTICS, Columns, CorrectionSettings
+from galscale.pipeline.compatibility import catalogue_attributes, check_fit
+from galscale.pipeline.description import Description, describe_store, feature_labels, labels
+from galscale.pipeline.galaxies import Columns, CorrectionSettings
+from galscale.pipeline.statistics import borrowed_statistics
 from galscale.schema import FEATURES, FILTERS, GALAXY_TYPES, SHARED_VARIABLES, Flag
 
 log = logging.getLogger("galscale")
@@ -113,7 +115,7 @@ def paint(
     realisation: int = 0,
     min_mass: float | None = None,
     stage: str = "normalised",
-    filters: Sequence[str] = FILTERS,
+    filters: str | Sequence[str] = FILTERS,
     statistics_from: PathLike | None = None,
     library: str = "popstar",
     **options: Unpack[RunOptions],
@@ -138,21 +140,23 @@ def paint(
         The stellar populations.
     """
     runner, store, trained = Runner(**options), Store.open(halos, "halos"), load_model(model)
-    settings = CorrectionSettings(int(seed), int(realisation), stage, tuple(filters))
-    min_mass = trained.card.completeness_mass if min_mass is None else float(min_mass)
-    check_mass("--min-mass", min_mass)
-    store.require("is_central", "peak_mass", "flags", "temporal", "static")
-    description, features = Description.of(store.attrs), feature_labels(store)
-    check_fit(trained, description, features, store.shapes["temporal"][1], str(store.path))
+    settings = CorrectionSettings.checked(seed, realisation, stage, filters)
+    description, features = describe_store(store), feature_labels(store)
+    min_mass = _mass_cut(min_mass, description, trained)
+    check_fit(trained, description, features, str(store.path))
     trained.verify()
     edges = description.grid.edges
     table = build_table(library, edges)
+    statistics = borrowed_statistics(statistics_from, trained, settings, trained.card.histories)
 
-    choices = asdict(settings) | {"filters": sorted(set(filters)), "min_mass": min_mass}
-    recipe = choices | {"model_digest": trained.digest, "library": library}
-    statistics, recipe["statistics_from"] = _borrowed_statistics(statistics_from, recipe)
-    recipe["halo_files"] = signature([store.path])
-    path = Path(galaxies).expanduser().absolute()
+    choices = asdict(settings) | {"min_mass": min_mass}
+    recipe = choices | {
+        "model_digest": trained.digest,
+        "library": library,
+        "statistics_from": [zlib.crc32(values.tobytes()) for values in statistics.values()],
+        "halo_files": signature([store.path]),
+    }
+    path = as_path(galaxies)
     output = Output(
         path, "galaxies", recipe, block_size=runner.block_size, overwrite=runner.overwrite
     )
@@ -205,18 +209,15 @@ def paint(
     return path
 
 
-def _borrowed_statistics(
-    catalogue: PathLike | None, recipe: dict[str, Any]
-) -> tuple[Columns, str | None]:
-    """Another catalogue's statistics, and a signature of its files."""
-    if catalogue is None:
-        return {}, None
-    if recipe["stage"] != "normalised":
-        raise GalscaleError(f"--statistics-from has no use with --stage {recipe['stage']}.")
-    store = Store.open(catalogue, "galaxies")
-    check_statistics(store.attrs, recipe, str(store.path))
-    store.require(*STATISTICS)
-    return store.read(STATISTICS), signature(store.path / name for name in STATISTICS)
+def _mass_cut(asked: float | None, halos: Description, model: Model) -> float:
+    if asked is not None:
+        check_mass("--min-mass", asked)
+        if asked < halos.min_mass:
+            log.warning(
+                f"The store has no haloes below a peak mass of {halos.min_mass:.3g} Msun. "
+                "For lighter ones, ingest again with a lower --min-mass."
+            )
+    return max(model.card.completeness_mass if asked is None else float(asked), halos.min_mass)
 
 
 def _shapes(store: Store, model: Model, table: LightTable) -> dict[str, tuple[int, ...]]:

@@ -29,11 +29,12 @@ def measure_environment(
     search
         "cells", or "grispy" for the papers' neighbour search.
     """
+    box_size = float(box_size)
     environment.check_box(box_size)
     positions, masses = environment.wrap(np.asarray(positions), box_size), np.asarray(masses)
     rows = np.arange(len(positions))
     try:
-        chosen = rows if targets is None else rows[targets] if np.size(targets) else rows[:0]  # type: ignore
+        chosen = rows if targets is None else rows[np.asarray(targets) if np.size(targets) else []]
     except IndexError as error:
         raise GalscaleError(
             f"Expected targets to be row numbers below {len(rows):,}: {error}."

@@ -6,6 +6,7 @@ import numpy as np
 
 from galscale.engine.buckets import Buckets, as_records
 from galscale.engine.passes import Summary
+from galscale.errors import GalscaleError
 from galscale.halos.cells import CURVE_BITS, CoarseGrid, curve_key
 from galscale.halos.environment import wrap
 from galscale.halos.features import measure_branches
@@ -112,6 +113,20 @@ class SortPart:
             records.append(found)
         self.files.tracers.write(number, np.concatenate(keys), np.concatenate(records))
         return {"tracer_total_mass": total_mass, "tracer_histogram": histogram}
+
+
+def refuse_duplicates(ids: Buckets, shares: int, share: int) -> Summary:
+    """Check one share of the ids, whichever parts they came from."""
+    start, stop = (2**BUCKET_BITS * n // shares for n in (share, share + 1))
+    records = ids.gather(np.arange(start, stop), ids.dtype())
+    assert records is not None
+    ordered = np.sort(records["id"])
+    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+        raise GalscaleError(
+            f"halo_id {repeated[0]} appears more than once in the source. "
+            "Give every halo its own id."
+        )
+    return {}
 
 
 def resolution_limit(histogram: np.ndarray) -> float:

@@ -1,6 +1,5 @@
 """`train`: halo stores with galaxies become a model folder."""
 
-import json
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -10,16 +9,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from galscale.engine.files import signature
+from galscale.engine.files import as_json, signature
 from galscale.engine.passes import Runner, RunOptions
-from galscale.engine.store import PathLike, Store
+from galscale.engine.store import PathLike, Store, as_path
 from galscale.errors import GalscaleError, check_choice, check_mass, refuse_changed
 from galscale.light import build_table
 from galscale.model.card import TEST, TRAINING, VALIDATION, Card, split_of
-from galscale.model.folder import existing_card, save_model
+from galscale.model.folder import existing_card, load_model, save_model
 from galscale.model.inputs import REQUIRED_GROUP, Labels, choose_features
 from galscale.model.selection import completeness_mass, typical_beta
-from galscale.pipeline.description import Description, feature_labels
+from galscale.pipeline.description import Description, describe_store, feature_labels
 from galscale.pipeline.galaxies import Columns, observe_block
 from galscale.pipeline.learning import Learned, Learner
 from galscale.pipeline.sampling import draw_sample
@@ -81,10 +80,15 @@ def train(
     donors
         The most training galaxies that the model keeps as donors, per mass bin and type.
     """
-    runner, path = Runner(**options), Path(out).expanduser().absolute()
+    runner, path = Runner(**options), as_path(out)
     chosen = features if isinstance(features, str) else list(features)
     settings = TrainSettings(
-        method, int(seed), chosen, mask_optional, min_stellar_mass, max_haloes, epochs, donors
+        method,
+        int(seed),
+        chosen,
+        mask_optional,
+        min_stellar_mass,
+        *map(int, (max_haloes, epochs, donors)),
     )
     several = isinstance(halos, Sequence) and not isinstance(halos, str)
     stores = [Store.open(each, "halos") for each in (halos if several else [halos])]  # type: ignore
@@ -92,9 +96,10 @@ def train(
     labels, histories = _in_common(stores)
     available = [name for names in labels.values() for name in names]
     inputs = {kind: choose_features(chosen, available, kind) for kind in GALAXY_TYPES}
-    recipe = asdict(settings) | {"halo_files": signature(store.path for store in stores)}
+    recipe = as_json(asdict(settings)) | {"halo_files": signature(store.path for store in stores)}
     if (earlier := existing_card(path)) is not None and not runner.overwrite:
-        refuse_changed(path, earlier.provenance["recipe"], json.loads(json.dumps(recipe)))
+        refuse_changed(path, earlier.provenance["recipe"], recipe)
+        load_model(path).verify()
         log.info("%s is already finished.", path)
         return path
 
@@ -108,7 +113,9 @@ def train(
     complete = _completeness(sample, boxes)
     del sample
 
-    learn = Learner(labels, edges, settings.seed, epochs, donors, mask_optional, runner)
+    learn = Learner(
+        labels, edges, settings.seed, settings.epochs, settings.donors, mask_optional, runner
+    )
     learned = {kind: learn(kind, galaxies, inputs[kind]) for kind, galaxies in by_type.items()}
     card = _card(settings, boxes, histories, {k: inputs[k] for k in learned}, complete, learned)
     card.provenance.update(recipe=recipe, stores=[store.path.name for store in stores])
@@ -120,14 +127,13 @@ def train(
 def _check_stores(stores: list[Store]) -> list[Description]:
     if not stores:
         raise GalscaleError("No halo store was given to train on.")
-    boxes = [Description.of(store.attrs) for store in stores]
+    boxes = [describe_store(store) for store in stores]
     for store, box in zip(stores, boxes, strict=True):
         if "sfr_history" not in store.shapes:
             raise GalscaleError(
                 f"{store.path} has no galaxies to train on. Ingest a source that has sfr_history, "
                 "or make a synthetic box with `galscale synth`."
             )
-        store.require("is_central", "peak_mass", "temporal", "static")
         if not box.grid.matches(boxes[0].grid):
             raise GalscaleError(
                 f"{store.path} has another time grid than {stores[0].path}: {box.grid}, against "

@@ -194,6 +194,14 @@ class PlainArrays(Reader):
             raw = {name: np.array(arrays[name][slice(*part)]) for name in self._names}
         columns = {_PER_HALO[n][0]: self._column(n, values, part[0]) for n, values in raw.items()}
         branches = Branches(**columns)
+        if branches.host_id is not None:
+            # Whatever marks "no host" in the file, a central is its own.
+            branches.host_id = np.where(branches.is_central, branches.halo_id, branches.host_id)
+            if (hostless := (branches.host_id == -1) & ~branches.is_central).any():
+                raise GalscaleError(
+                    f"{self.path}: the satellite in row {part[0] + hostless.argmax()} has host_id "
+                    "-1; expected the halo_id of its central."
+                )
         if branches.position is None:
             return Part(branches)
         present = branches.subhalo_mass > 0
