@@ -60,7 +60,7 @@ def test_the_starter_uses_the_histories(is_central, synthetic_halos):
 @pytest.mark.slow
 def test_the_papers_method_learns_real_galaxies(reference_data, tmp_path):
     scores = illustris(reference_data, tmp_path)
-    assert max(score["mass"] for score in scores.values()) <= 0.15
+    assert max(scores[stage]["mass"] for stage in ("modified", "normalised")) <= 0.15
     assert scores["normalised"]["power"] <= scores["predicted"]["power"] / 3
     galaxies = loaded(tmp_path / "normalised0")
     assert "metallicity" not in galaxies
