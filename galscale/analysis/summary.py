@@ -51,8 +51,6 @@ def _scatter(axes: Axes, x: np.ndarray, y: np.ndarray, is_central: np.ndarray) -
         if (rows := is_central == central).any():
             style: Any = {"marker": marker, "color": colour, "alpha": 0.7, "linewidths": 0}
             axes.scatter(x[rows], y[rows], size, label=label, **style)
-    if len(x):
-        axes.legend(frameon=False, markerscale=np.sqrt(20 / size), loc="upper left")
 
 
 def _histories(axes: Axes, galaxies: Columns, edges: np.ndarray) -> None:
@@ -100,9 +98,12 @@ def draw_summary(catalogue: Path, path: Path, runner: Runner) -> None:
 
     figure = Figure(figsize=(10, 7.5))
     figure.subplots_adjust(left=0.08, right=0.98, bottom=0.08, top=0.9, hspace=0.34, wspace=0.22)
-    figure.suptitle(_title(store), parse_math=False)
+    figure.suptitle(_title(store), parse_math=False, fontsize=11)
     halo, metals, colours, histories = figure.subplots(2, 2).flat
     _scatter(halo, galaxies["peak_mass"], mass, is_central)
+    if len(mass):  # only here is that corner always empty
+        for marker in halo.legend(frameon=False, loc="upper left").legend_handles:
+            marker.set(sizes=[20])  # type: ignore[union-attr]
     halo.set(title="Stellar and halo mass", xscale="log", yscale="log")
     halo.set(xlabel=r"Peak dark mass [$M_\odot$]", ylabel=_STELLAR_MASS)
     if "metallicity" in galaxies:

@@ -99,6 +99,8 @@ def _take_steps(
                 e = _splat(weights[u(at + 4)])
                 f = _splat(weights[u(at + 5)])
                 at += UNITS_AT_ONCE
+                # Many of the paper's layers end in half a group.
+                is_whole = start + units * LANES - place > UNITS_AT_ONCE // 2 * LANES
                 for span in range(2):
                     source = steps[step, 2 * span] * LANES
                     for _ in range(steps[step, 2 * span + 1]):
@@ -106,9 +108,10 @@ def _take_steps(
                         a = a + x * _splat(weights[u(at)])
                         b = b + x * _splat(weights[u(at + 1)])
                         c = c + x * _splat(weights[u(at + 2)])
-                        d = d + x * _splat(weights[u(at + 3)])
-                        e = e + x * _splat(weights[u(at + 4)])
-                        f = f + x * _splat(weights[u(at + 5)])
+                        if is_whole:
+                            d = d + x * _splat(weights[u(at + 3)])
+                            e = e + x * _splat(weights[u(at + 4)])
+                            f = f + x * _splat(weights[u(at + 5)])
                         source += LANES
                         at += UNITS_AT_ONCE
                 store(workspace, place, a)

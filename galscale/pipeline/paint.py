@@ -46,9 +46,13 @@ class PredictBlock:
 
     def __call__(self, number: int) -> Summary:
         block = self.blocks[number]
+        shared = self.halos.read(SHARED_VARIABLES, block)
         # One chunk at a time, because the features are many times larger than the galaxies.
-        starts = range(block.start, block.stop, CHUNK_ROWS)
-        pieces = [self._galaxies(slice(s, min(s + CHUNK_ROWS, block.stop))) for s in starts]
+        pieces = []
+        for rows in blocks(block.stop - block.start, CHUNK_ROWS):
+            in_store = slice(block.start + rows.start, block.start + rows.stop)
+            features = self.halos.read(self.labels, in_store)
+            pieces.append(self._galaxies(features | {n: v[rows] for n, v in shared.items()}))
         summary = add_up(
             {n: piece.pop(n) for n in ("imputed", "sums") if n in piece} for piece in pieces
         )
@@ -58,8 +62,7 @@ class PredictBlock:
         centrals = columns["is_central"]
         return summary | {"galaxies": np.array([centrals.sum(), (~centrals).sum()])}
 
-    def _galaxies(self, rows: slice) -> Columns:
-        columns = self.halos.read([*SHARED_VARIABLES, *self.labels], rows)
+    def _galaxies(self, columns: Columns) -> Columns:
         if not (kept := columns["peak_mass"] >= np.float32(self.min_mass)).all():
             columns = {name: values[kept] for name, values in columns.items()}
         correct = self.settings.stage != "predicted"
