@@ -1,0 +1,23 @@
+"""Stores written in each released format keep opening, whole. Never remake these files."""
+
+from pathlib import Path
+
+import numpy as np
+
+import galscale
+from tests.helpers import loaded
+
+FORMAT_1 = Path(__file__).parent / "data" / "format_1"
+
+
+def test_a_format_1_catalogue_opens():
+    galaxies = loaded(FORMAT_1 / "galaxies.zarr")
+    formed = (galaxies.sfr_history * (galaxies.time - galaxies.time_start)).sum("time") * 1e9
+    np.testing.assert_allclose(galaxies.formed_mass, formed, rtol=1e-5)
+    assert all(np.isfinite(values).all() for values in galaxies.data_vars.values())
+
+
+def test_a_format_1_halo_store_paints(tmp_path):
+    painted = galscale.paint(FORMAT_1 / "halos.zarr", tmp_path / "galaxies.zarr", model="starter")
+    ratio = loaded(painted).stellar_mass / loaded(FORMAT_1 / "galaxies.zarr").stellar_mass
+    assert abs(np.log10(ratio).median()) < 0.2
