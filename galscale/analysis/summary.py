@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from galscale.engine.files import atomic
-from galscale.engine.passes import Runner, blocks, joined
+from galscale.atomic import atomic
+from galscale.columns import Columns, joined, take
+from galscale.engine.passes import Runner, blocks
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.randomness import keyed_uniform
@@ -23,8 +24,6 @@ _AUTHOR = "galscale"
 _SHOWN = ("is_central", "peak_mass", "stellar_mass", "metallicity", "magnitude", "sfr_history")
 _TYPES = (("centrals", True, "o", "#1f5fa8"), ("satellites", False, "^", "#f0932b"))
 _STELLAR_MASS = r"Stellar mass [$M_\odot$]"
-
-Columns = dict[str, np.ndarray]
 
 
 def check_figure_path(path: Path) -> None:
@@ -42,7 +41,7 @@ def _sample(store: Store, rows: slice) -> Columns:
     columns = store.read(("halo_id", *_SHOWN), rows)
     chosen = keyed_uniform(columns["halo_id"], "summary") < _POINTS / len(store)
     chosen &= columns["stellar_mass"] > 0
-    return {name: values[chosen] for name, values in columns.items()}
+    return take(columns, chosen)
 
 
 def _scatter(axes: Axes, x: np.ndarray, y: np.ndarray, is_central: np.ndarray) -> None:
@@ -92,7 +91,7 @@ def draw_summary(catalogue: Path, path: Path, runner: Runner) -> None:
     rows = blocks(len(store), runner.block_size)
     galaxies = joined(list(runner.map("draw", partial(_sample, store), rows)))
     order = np.argsort(galaxies["halo_id"])
-    galaxies = {name: values[order] for name, values in galaxies.items()}
+    galaxies = take(galaxies, order)
     mass, is_central = galaxies["stellar_mass"], galaxies["is_central"]
     magnitude = dict(zip(store.labels("band"), galaxies["magnitude"].T, strict=True))
 

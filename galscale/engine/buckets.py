@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from galscale.engine.files import atomic
+from galscale.atomic import atomic
 
 
 def as_records(columns: dict[str, np.ndarray]) -> np.ndarray:

@@ -88,9 +88,8 @@ class Cluster:
         setting = "distributed.nanny.pre-spawn-environ"
         allocator = {setting: dask.config.get(setting) | _ALLOCATOR}
         self._resources.enter_context(dask.config.set(allocator | _NO_MONITORING))
-        self._resources.enter_context(
-            patch.dict(os.environ)
-        )  # Dask leaves the workers' values here
+        # Dask leaves the workers' variables in the driver's environment.
+        self._resources.enter_context(patch.dict(os.environ))
         # Spawned workers would run the user's script again, unless it guards its top level.
         self._resources.callback(sys.modules.__setitem__, "__main__", sys.modules["__main__"])
         sys.modules["__main__"] = types.ModuleType("__main__")

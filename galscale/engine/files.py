@@ -1,24 +1,12 @@
-"""Writing files whole or not at all, and noticing when inputs change."""
+"""Writing JSON, and noticing when inputs change."""
 
 import hashlib
 import json
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-
-@contextmanager
-def atomic(path: Path, staging: Path | None = None) -> Iterator[BinaryIO]:
-    """A stream whose contents appear at `path` only once they are complete."""
-    partial = (staging or path.parent) / f".{uuid.uuid4().hex}.partial"
-    try:
-        with partial.open("wb") as stream:
-            yield stream
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+from galscale.atomic import atomic
 
 
 def as_json(content: Any) -> Any:

@@ -47,9 +47,9 @@ class BlockWriter:
     path: Path
 
     def write(self, rows: slice, columns: dict[str, np.ndarray]) -> None:
-        with zarr.config.set({"array.write_empty_chunks": True}):
-            for name, values in columns.items():
-                zarr.open_array(self.path / name, mode="r+")[rows] = values
+        for name, values in columns.items():
+            array = zarr.open_array(self.path / name, mode="r+")
+            array.with_config({"write_empty_chunks": True})[rows] = values
 
 
 def _chunk_rows(block_size: int) -> int:

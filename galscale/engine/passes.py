@@ -12,8 +12,8 @@ from typing import Any, TypedDict, TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from galscale.atomic import atomic
 from galscale.engine.cluster import Cluster
-from galscale.engine.files import atomic
 from galscale.errors import GalscaleError
 
 DEFAULT_BLOCK_SIZE = 65_536
@@ -49,13 +49,6 @@ def add_up(summaries: Iterable[Summary]) -> Summary:
         for name, values in summary.items():
             total[name] = total[name] + values if name in total else values
     return total
-
-
-def joined(pieces: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """The rows of several sets of the same columns, end to end."""
-    if len(pieces) == 1:
-        return pieces[0]
-    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.halos.accretion import MIN_BINS, accretion_rate, beta, log10_positive
 from galscale.halos.histories import Sampling, fill_starless_bins
@@ -13,8 +14,6 @@ from galscale.source import Branches
 
 CIRCULAR_VELOCITIES = ("proxy", "vmax")
 _GRAVITY = 4.30091e-9  # Mpc (km/s)² / Msun
-
-Columns = dict[str, np.ndarray]
 
 
 @dataclass

@@ -57,7 +57,7 @@ def build_table(
 
 
 def _checked_names(kind: str, names: Sequence[str]) -> tuple[str, ...]:
-    listed = (names,) if isinstance(names, str) else tuple(str(name) for name in names)
+    listed = tuple(str(name) for name in np.atleast_1d(names))
     for name in listed:
         if listed.count(name) > 1:
             raise GalscaleError(

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import platformdirs
+
+from galscale.atomic import atomic
 
 Arrays = dict[str, np.ndarray]
 
@@ -49,11 +50,5 @@ def _load(path: Path) -> Arrays:
 def _save(path: Path, arrays: Arrays) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     contents: dict[str, Any] = {**arrays, "checksum": _checksum(arrays)}
-    # Runs on several nodes may share the folder, so a process id would not be unique.
-    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            np.savez(file, **contents)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic(path) as file:
+        np.savez(file, **contents)

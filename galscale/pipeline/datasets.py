@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from galscale.columns import Columns
 from galscale.corrections.normalisation import MASS_BINS
 from galscale.engine.lazy import RowBlocks, variable
 from galscale.engine.store import PathLike, Store
@@ -18,7 +19,7 @@ from galscale.model.inputs import Labels
 from galscale.pipeline import galaxies as steps
 from galscale.pipeline.compatibility import catalogue_attributes, check_fit, model_attributes
 from galscale.pipeline.description import Description, describe
-from galscale.pipeline.galaxies import AMPLITUDES, STATISTICS, Columns, CorrectionSettings
+from galscale.pipeline.galaxies import AMPLITUDES, STATISTICS, CorrectionSettings
 from galscale.pipeline.statistics import borrowed_statistics
 from galscale.schema import FILTERS, GALAXY_TYPES, HISTORIES, SHARED_VARIABLES
 
@@ -57,10 +58,6 @@ def _summarised(histories: Columns, edges: np.ndarray) -> Columns:
     return histories | steps.summarise_block(histories, edges)
 
 
-def _history_shapes(histories: list[str], bins: int) -> dict[str, tuple[int, ...]]:
-    return dict.fromkeys(histories, (bins,)) | dict.fromkeys(steps.summary_names(histories), ())
-
-
 def _predict(model: Model, labels: Labels, edges: np.ndarray, halos: Columns) -> Columns:
     return _summarised(steps.predict_block(halos, model, labels), edges)
 
@@ -81,7 +78,7 @@ def predict(halos: xr.Dataset, model: PathLike) -> xr.Dataset:
     rows = RowBlocks(halos, needed)
     results = [rows.call(partial(_predict, trained, labels, edges), b) for b in rows.blocks]
     bins, histories = len(edges) - 1, trained.card.histories
-    shapes = _history_shapes(histories, bins) | {"flags": ()}
+    shapes = steps.history_shapes(histories, bins) | {"flags": ()}
     shapes |= {AMPLITUDES[name]: (bins // 2 + 1,) for name in histories}
     kept = [name for name in (*SHARED_VARIABLES, "time", "time_start") if name in halos.variables]
     galaxies = halos[kept].assign(rows.join(results, shapes))
@@ -146,7 +143,7 @@ def correct(
         corrected["galaxy_type"] = variable("galaxy_type", GALAXY_TYPES)
         corrected["history"] = variable("history", names)
     results = [rows.call(_summarised, result, edges) for result in results]
-    return corrected.assign(rows.join(results, _history_shapes(names, len(edges) - 1)))
+    return corrected.assign(rows.join(results, steps.history_shapes(names, len(edges) - 1)))
 
 
 def _check_correctable(histories: xr.Dataset, edges: np.ndarray, model: Model) -> list[str]:
@@ -171,10 +168,6 @@ def _check_correctable(histories: xr.Dataset, edges: np.ndarray, model: Model) -
     return names
 
 
-def _names(given: Sequence[str]) -> list[str]:
-    return [str(name) for name in np.atleast_1d(given)]
-
-
 def observe(
     galaxies: xr.Dataset,
     *,
@@ -191,14 +184,10 @@ def observe(
     assumed = galaxies.attrs.get("assumed_metallicity")
     if assumed is None:
         _require(galaxies, *HISTORIES)
-    table = build_table(library, _edges(galaxies), _names(bands), _names(lines))
+    table = build_table(library, _edges(galaxies), bands, lines)
     rows = RowBlocks(galaxies, [*HISTORIES, "flags"])
     light = partial(steps.observe_block, table=table, assumed_metallicity=assumed)
-    shapes: dict[str, tuple[int, ...]] = {
-        "magnitude": (len(table.bands),),
-        "line_luminosity": (len(table.lines),),
-    }
-    shapes |= {"stellar_mass": (), "flags": ()}
+    shapes = steps.light_shapes(table)
     observed = galaxies.drop_vars(_LIGHT, errors="ignore").assign_attrs(library=table.provenance)
     observed = observed.assign(rows.join([rows.call(light, b) for b in rows.blocks], shapes))
     return observed.assign_coords(

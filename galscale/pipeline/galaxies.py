@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from galscale.columns import Columns
 from galscale.corrections.filters import apply_filters
 from galscale.corrections.fourier import add_variability
 from galscale.corrections.normalisation import MASS_BINS, Moments, normalise, power_sums
@@ -17,8 +18,6 @@ from galscale.model.inputs import Labels
 from galscale.randomness import keyed_uniform
 from galscale.schema import FEATURES, FILTERS, GALAXY_TYPES, HISTORIES, STAGES, Flag
 from galscale.timegrid import bin_centres, mass_per_bin
-
-Columns = dict[str, np.ndarray]
 
 AMPLITUDES = dict(zip(HISTORIES, ("sfr_amplitude", "metallicity_amplitude"), strict=True))
 STATISTICS = ("modified_count", "modified_mean", "modified_deviation")
@@ -155,8 +154,22 @@ def normalise_block(galaxies: Columns, model: Model, statistics: Columns) -> Col
     return result
 
 
-def summary_names(histories: list[str]) -> list[str]:
-    return ["formed_mass", "age", "sfr"] + ["metallicity"] * ("metallicity_history" in histories)
+def history_shapes(histories: list[str], bins: int) -> dict[str, tuple[int, ...]]:
+    """Of the histories and of `summarise_block`'s results, after the halo axis."""
+    summaries = ["formed_mass", "age", "sfr"] + ["metallicity"] * (
+        "metallicity_history" in histories
+    )
+    return dict.fromkeys(histories, (bins,)) | dict.fromkeys(summaries, ())
+
+
+def light_shapes(table: LightTable) -> dict[str, tuple[int, ...]]:
+    """Of `observe_block`'s results, after the halo axis."""
+    return {
+        "stellar_mass": (),
+        "magnitude": (len(table.bands),),
+        "line_luminosity": (len(table.lines),),
+        "flags": (),
+    }
 
 
 def summarise_block(galaxies: Columns, edges: np.ndarray) -> Columns:

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from galscale.columns import Columns
 from galscale.corrections.tables import Tables, log_formed_mass
 from galscale.engine.passes import Runner
 from galscale.model.card import TEST, TRAINING, VALIDATION
 from galscale.model.inputs import Encoder, Labels, mask_optional
 from galscale.model.predictor import Network, Predictor
 from galscale.model.quantile import Transform
-from galscale.pipeline.galaxies import AMPLITUDES, Columns, summarise_block
+from galscale.pipeline.galaxies import AMPLITUDES, summarise_block
 from galscale.randomness import keyed_uniform
 from galscale.schema import HISTORIES
 
@@ -67,7 +68,7 @@ class Learner:
             networks[name], losses[name] = self._fit(f"{kind} {name}", targets, shown, rows)
 
         true = np.stack([sample[name] for name in HISTORIES if name in sample], axis=1)
-        predicted = [networks["history"](each, true.shape[1:]) for each in inputs]
+        predicted = {s: networks["history"](inputs[s], true.shape[1:]) for s in (TRAINING, TEST)}
         priority = keyed_uniform(keys[rows[TRAINING]], "donors", self.seed)
         tables = Tables.fit(
             true[rows[TRAINING]], predicted[TRAINING], self.edges, priority, self.donors

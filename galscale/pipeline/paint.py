@@ -9,9 +9,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from galscale.engine.files import atomic, signature
+from galscale.atomic import atomic
+from galscale.columns import Columns, joined, take
+from galscale.engine.files import signature
 from galscale.engine.output import CHUNK_ROWS, BlockWriter, Output
-from galscale.engine.passes import Runner, RunOptions, Summary, add_up, blocks, joined
+from galscale.engine.passes import Runner, RunOptions, Summary, add_up, blocks
 from galscale.engine.store import PathLike, Store, as_path
 from galscale.errors import GalscaleError, check_mass
 from galscale.light import LightTable, build_table
@@ -20,7 +22,7 @@ from galscale.model.inputs import Labels
 from galscale.pipeline import galaxies as steps
 from galscale.pipeline.compatibility import catalogue_attributes, check_fit
 from galscale.pipeline.description import Description, describe_store, feature_labels, labels
-from galscale.pipeline.galaxies import Columns, CorrectionSettings
+from galscale.pipeline.galaxies import CorrectionSettings
 from galscale.pipeline.statistics import borrowed_statistics
 from galscale.schema import FEATURES, FILTERS, GALAXY_TYPES, SHARED_VARIABLES, Flag
 
@@ -52,7 +54,7 @@ class PredictBlock:
         for rows in blocks(block.stop - block.start, CHUNK_ROWS):
             in_store = slice(block.start + rows.start, block.start + rows.stop)
             features = self.halos.read(self.labels, in_store)
-            pieces.append(self._galaxies(features | {n: v[rows] for n, v in shared.items()}))
+            pieces.append(self._galaxies(features | take(shared, rows)))
         summary = add_up(
             {n: piece.pop(n) for n in ("imputed", "sums") if n in piece} for piece in pieces
         )
@@ -64,7 +66,7 @@ class PredictBlock:
 
     def _galaxies(self, columns: Columns) -> Columns:
         if not (kept := columns["peak_mass"] >= np.float32(self.min_mass)).all():
-            columns = {name: values[kept] for name, values in columns.items()}
+            columns = take(columns, kept)
         correct = self.settings.stage != "predicted"
         columns |= steps.predict_block(columns, self.model, self.labels, amplitudes=correct)
         if correct:
@@ -96,7 +98,7 @@ class FinishBlock:
             start = self.first_rows[block]
             share = slice(max(rows.start - start, 0), rows.stop - start)
             with np.load(_scratch_file(self.scratch, block)) as columns:
-                pieces.append({name: values[share] for name, values in columns.items()})
+                pieces.append(take(columns, share))
         return joined(pieces)
 
     def __call__(self, number: int) -> Summary:
@@ -224,11 +226,9 @@ def _mass_cut(asked: float | None, halos: Description, model: Model) -> float:
 
 
 def _shapes(store: Store, model: Model, table: LightTable) -> dict[str, tuple[int, ...]]:
-    histories = model.card.histories
-    shapes = {name: store.shapes[name][1:] for name in SHARED_VARIABLES if name in store.shapes}
-    shapes |= dict.fromkeys(histories, (len(model.card.grid),))
-    shapes |= dict.fromkeys([*steps.summary_names(histories), "stellar_mass"], ())
-    return shapes | {"magnitude": (len(table.bands),), "line_luminosity": (len(table.lines),)}
+    shared = {name: store.shapes[name][1:] for name in SHARED_VARIABLES if name in store.shapes}
+    histories = steps.history_shapes(model.card.histories, len(model.card.grid))
+    return shared | histories | steps.light_shapes(table)
 
 
 def _report_selection(count: int, total: int, min_mass: float) -> int:

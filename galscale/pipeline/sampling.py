@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from galscale.engine.passes import Runner, blocks, joined
+from galscale.columns import Columns, joined, take
+from galscale.engine.passes import Runner, blocks
 from galscale.engine.store import Store
 from galscale.model.inputs import Labels
 from galscale.model.selection import keep_chances, light_at_infall
 from galscale.pipeline.description import Description, feature_labels
-from galscale.pipeline.galaxies import Columns
 from galscale.randomness import keyed_uniform
 
 _PEAK_MASS_EDGES = 10 ** np.arange(6, 17, 0.2)
@@ -41,7 +41,7 @@ class _Draw:
         columns = store.read([*names, "host_id", "infall_time", "host_mass_history"], rows)
         draw = keyed_uniform(columns["halo_id"], "sample", self.seed, number)
         kept = draw < self.chances[number, _stratum(columns)]
-        columns = {name: values[kept] for name, values in columns.items()}
+        columns = take(columns, kept)
         sample = {name: columns[name] for name in names}
         for cube, stored in feature_labels(store).items():
             sample[cube] = sample[cube][..., [stored.index(name) for name in self.labels[cube]]]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from galscale.columns import Columns
 from galscale.engine.store import PathLike, Store
 from galscale.errors import GalscaleError
 from galscale.model.folder import Model
-from galscale.pipeline.galaxies import STATISTICS, Columns, CorrectionSettings
+from galscale.pipeline.galaxies import STATISTICS, CorrectionSettings
 
 if TYPE_CHECKING:
     import xarray as xr

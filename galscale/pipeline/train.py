@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from galscale.columns import Columns, take
 from galscale.engine.files import as_json, signature
 from galscale.engine.passes import Runner, RunOptions
 from galscale.engine.store import PathLike, Store, as_path
@@ -19,7 +20,7 @@ from galscale.model.folder import existing_card, load_model, save_model
 from galscale.model.inputs import REQUIRED_GROUP, Labels, choose_features
 from galscale.model.selection import completeness_mass, typical_beta
 from galscale.pipeline.description import Description, describe_store, feature_labels
-from galscale.pipeline.galaxies import Columns, observe_block
+from galscale.pipeline.galaxies import observe_block
 from galscale.pipeline.learning import Learned, Learner
 from galscale.pipeline.sampling import draw_sample
 from galscale.schema import FEATURES, GALAXY_TYPES, HISTORIES, METHODS, SOLAR_METALLICITY
@@ -108,7 +109,7 @@ def train(
         sample = draw_sample(stores, labels, histories, max_haloes, settings.seed, runner)
     light = observe_block(sample, build_table("popstar", edges), SOLAR_METALLICITY)
     sample |= {"stellar_mass": light["stellar_mass"], "split": split_of(sample, settings.seed)}
-    sample = _take(sample, sample["stellar_mass"] >= min_stellar_mass)
+    sample = take(sample, sample["stellar_mass"] >= min_stellar_mass)
     by_type = _select(sample, labels, inputs)
     complete = _completeness(sample, boxes)
     del sample
@@ -157,10 +158,6 @@ def _in_common(stores: list[Store]) -> tuple[Labels, list[str]]:
     return labels, [name for name in HISTORIES if all(name in store.shapes for store in stores)]
 
 
-def _take(columns: Columns, rows: np.ndarray) -> Columns:
-    return {name: values[rows] for name, values in columns.items()}
-
-
 def _select(sample: Columns, labels: Labels, inputs: dict[str, list[str]]) -> dict[str, Columns]:
     """The galaxies of each type that the paper's cuts keep, for types that have enough."""
     by_type = {}
@@ -169,7 +166,7 @@ def _select(sample: Columns, labels: Labels, inputs: dict[str, list[str]]) -> di
         kept = sample["light_at_infall"][members]
         for name in {"host_beta", "subhalo_beta"}.intersection(inputs[kind]):
             kept &= typical_beta(sample["static"][members, labels["static"].index(name)])
-        galaxies = _take(sample, members[kept])
+        galaxies = take(sample, members[kept])
         with_stars = galaxies["split"][galaxies["stellar_mass"] > 0]
         if (with_stars == TRAINING).sum() >= _FEWEST_GALAXIES and VALIDATION in with_stars:
             by_type[kind] = galaxies

@@ -1,7 +1,6 @@
 """Named arrays in .npz, HDF5, netCDF and zarr files, behind one mapping that reads by rows."""
 
 import shutil
-import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from galscale.atomic import atomic
 from galscale.errors import GalscaleError
 from galscale.readers.reader import open_hdf5
 
@@ -113,7 +113,5 @@ def unpack(path: Path, names: list[str], folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     with _refusing_damage(path), zipfile.ZipFile(path) as archive:
         for name in names:
-            partial = folder / uuid.uuid4().hex
-            with archive.open(f"{name}.npy") as packed, partial.open("wb") as stream:
+            with archive.open(f"{name}.npy") as packed, atomic(folder / f"{name}.npy") as stream:
                 shutil.copyfileobj(packed, stream)
-            partial.replace(folder / f"{name}.npy")

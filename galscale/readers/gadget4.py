@@ -2,12 +2,12 @@
 
 import bisect
 import math
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from galscale.atomic import atomic
 from galscale.errors import GalscaleError
 from galscale.readers.branches import Forest, along
 from galscale.readers.gadget4_files import (
@@ -203,11 +203,9 @@ def _copy(
     path: Path,
     select: Callable[..., tuple[np.ndarray, ...]],
 ) -> None:
-    partial = path.with_suffix(f".{uuid.uuid4().hex}")
-    with partial.open("wb") as stream:
+    with atomic(path) as stream:
         header = {"descr": "<f4", "fortran_order": False, "shape": (len(table), width)}
         np.lib.format.write_array_header_1_0(stream, header)
         for start in range(0, len(table), _ROWS_AT_ONCE):
             columns = table.read(names, start, start + _ROWS_AT_ONCE)
             stream.write(np.column_stack(select(*columns.values())).astype("<f4").tobytes())
-    partial.replace(path)

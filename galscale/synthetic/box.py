@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from galscale.columns import joined
 from galscale.errors import GalscaleError
 from galscale.source import Branches, Part, Request, Source, SourceInfo, Tracers
 from galscale.synthetic.assembly import build_tile
@@ -113,8 +114,7 @@ class SyntheticBox(Source):
 
 
 def _join(pieces: list[Any]) -> dict[str, Any]:
-    names = [name for name, values in vars(pieces[0]).items() if values is not None]
-    return {name: np.concatenate([vars(piece)[name] for piece in pieces]) for name in names}
+    return joined([{n: v for n, v in vars(piece).items() if v is not None} for piece in pieces])
 
 
 def _check(name: str, value: Any, kind: type, low: float, high: float) -> None:
