@@ -49,7 +49,7 @@ def compare(synthetic: Statistics, reference: Statistics) -> list[Figure]:
 
 def whole(box: SyntheticBox, snapshots: tuple[int, ...] = ()) -> Part:
     (part,) = box.parts(10**9)
-    return box.read(part, Request(box.min_mass, snapshots, Path()))
+    return box.read(part, Request(box.min_mass, snapshots, box.info.grid, Path()))
 
 
 def between(values: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -9,9 +9,13 @@ from galscale.version import __version__
 
 if TYPE_CHECKING:
     from galscale.model.folder import load_model
-    from galscale.pipeline.datasets import correct, held_out, observe, open, predict
+    from galscale.pipeline.datasets import correct, held_out, open, predict
+    from galscale.pipeline.download import download
+    from galscale.pipeline.export import export
     from galscale.pipeline.ingest import ingest, synth
+    from galscale.pipeline.observe import library, observe
     from galscale.pipeline.paint import paint
+    from galscale.pipeline.resolution import resolution
     from galscale.pipeline.snapshot import measure_environment
     from galscale.pipeline.train import train
     from galscale.workflow import demo, run
@@ -19,9 +23,13 @@ if TYPE_CHECKING:
 # Imported on first use, so that `galscale --help` does not wait for the scientific stack.
 _MODULES = {
     "load_model": "model.folder",
-    **dict.fromkeys(("correct", "held_out", "observe", "open", "predict"), "pipeline.datasets"),
+    **dict.fromkeys(("correct", "held_out", "open", "predict"), "pipeline.datasets"),
     **dict.fromkeys(("ingest", "synth"), "pipeline.ingest"),
+    **dict.fromkeys(("library", "observe"), "pipeline.observe"),
+    "download": "pipeline.download",
+    "export": "pipeline.export",
     "paint": "pipeline.paint",
+    "resolution": "pipeline.resolution",
     "measure_environment": "pipeline.snapshot",
     "train": "pipeline.train",
     **dict.fromkeys(("demo", "run"), "workflow"),
@@ -33,14 +41,18 @@ __all__ = [
     "__version__",
     "correct",
     "demo",
+    "download",
+    "export",
     "held_out",
     "ingest",
+    "library",
     "load_model",
     "measure_environment",
     "observe",
     "open",
     "paint",
     "predict",
+    "resolution",
     "run",
     "synth",
     "train",

@@ -9,6 +9,10 @@ FORMAT_VERSION = 1
 
 GALAXY_TYPES = ("central", "satellite")
 HISTORIES = ("sfr_history", "metallicity_history")
+FORMATS = (
+    *("gadget4", "sublink", "tng-api", "consistent-trees", "consistent-trees-hdf5"),
+    *("lhalotree", "lhalotree-hdf5", "ct23", "arrays"),
+)
 METHODS = ("paper",)
 FILTERS = ("negative", "early", "quenched", "late")
 STAGES = ("predicted", "modified", "normalised")
@@ -32,6 +36,8 @@ class Flag(enum.IntFlag):
     """A feature lay outside the training range, or beyond 5σ."""
     CLIPPED_METALLICITY = 32
     """Some of its stars lay outside the metallicities of the stellar library."""
+    FORMER_SUBHALO = 64
+    """A central that was once inside a larger halo, in a source that goes by virial radii."""
 
 
 @dataclass(frozen=True)
@@ -159,6 +165,11 @@ STATIC_FEATURES = {
     "a_max": Feature("", "standardised", "mass", _SATELLITE),
     "log_infall_mass_ratio": Feature("", "standardised", "infall", _SATELLITE),
     "log_infall_velocity": Feature("log km/s", "standardised", "infall", _SATELLITE),
+    "log_node_distance": Feature("log Mpc", "scalar", "web", _CENTRAL),
+    "log_minimum_distance": Feature("log Mpc", "scalar", "web", _CENTRAL),
+    "log_saddle_1_distance": Feature("log Mpc", "scalar", "web", _CENTRAL),
+    "log_saddle_2_distance": Feature("log Mpc", "scalar", "web", _CENTRAL),
+    "log_filament_distance": Feature("log Mpc", "scalar", "web", _CENTRAL),
 }
 
 FEATURES = TEMPORAL_FEATURES | STATIC_FEATURES

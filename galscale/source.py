@@ -5,12 +5,14 @@ them: ingest removes a gravity-only run's baryon share itself.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from galscale.columns import Columns, take
 from galscale.timegrid import Cosmology, TimeGrid
 
 
@@ -28,8 +30,22 @@ class SourceInfo:
     mass_definition: str
     satellite_definition: str
     grid: TimeGrid | None = None
-    """The bins of the star formation histories, if the source has stars."""
+    """The bins of the star formation histories, if the source has fixed them."""
     synthetic: bool = False
+    has_star_particles: bool = False
+    """Whether it makes star formation histories on any `Request.grid`."""
+    foreign_features: tuple[str, ...] = ()
+    """Those of `Branches.features` whose definitions are not galscale's."""
+
+
+@dataclass(frozen=True)
+class Size:
+    """Estimates, for a dry run."""
+
+    rows: int
+    """Subhaloes, over all snapshots."""
+    haloes: int
+    """Those at the last snapshot that pass the mass cut."""
 
 
 @dataclass
@@ -61,15 +77,17 @@ class Branches:
     relative_speed: np.ndarray | None = None
     """Peculiar speed relative to that central's group."""
     sfr_history: np.ndarray | None = None
-    """Msun/yr (halo, time), on `SourceInfo.grid`."""
+    """Msun/yr (halo, time), on `Request.grid`."""
     metallicity_history: np.ndarray | None = None
     """Mass fraction (halo, time). Values in bins without stars are ignored."""
+    flags: np.ndarray | None = None
+    """Bits of `schema.Flag` that only the source can know."""
+    features: Columns = field(default_factory=dict)
+    """Finished features, (halo) or (halo, time). They replace any that ingest would measure."""
 
     def take(self, rows: np.ndarray) -> "Branches":
-        columns: dict[str, Any] = {
-            name: values[rows] for name, values in vars(self).items() if values is not None
-        }
-        return Branches(**columns)
+        arrays: dict[str, Any] = {n: v for n, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, features=take(self.features, rows), **take(arrays, rows))  # type: ignore
 
 
 @dataclass
@@ -102,8 +120,21 @@ class Request:
     """A source may drop haloes whose peak mass is below this, to save work. Never tracers."""
     snapshots: tuple[int, ...]
     """Those whose tracers are wanted."""
+    grid: TimeGrid
+    """The bins of the store."""
     scratch: Path
-    """The folder that `Source.prepare` wrote to."""
+    """The folder that preparations write to, always through `atomic`."""
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """A pass that writes look-up tables for many parts to `Request.scratch`."""
+
+    name: str
+    """One word, for the progress bar."""
+    task: Callable[[Any, Request], None]
+    """Given the same key, it always writes the same bytes."""
+    keys: Sequence[Any]
 
 
 class Source(ABC):
@@ -122,9 +153,10 @@ class Source(ABC):
     def identity(self) -> dict[str, Any]:
         """JSON values that change whenever the haloes would."""
 
-    def preparations(self) -> list[Any]:
-        """Small keys for `prepare`, which runs on each before any part is read."""
-        return []
+    @abstractmethod
+    def size(self, min_mass: float) -> Size:
+        """From headers or a small sample, in a second or so, without writing anything."""
 
-    def prepare(self, key: Any, scratch: Path) -> None:  # noqa: B027
-        """Write look-up tables that many parts need."""
+    def preparations(self, block_size: int) -> list[Preparation]:
+        """Passes that run, one after the other, before any part is read."""
+        return []

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from galscale.analysis.summary import check_figure_path, draw_summary
 from galscale.engine.claim import WORK_FOLDER, check_free
 from galscale.engine.passes import Runner, RunOptions
 from galscale.engine.store import PathLike, as_path
-from galscale.errors import GalscaleError, check_choice
-from galscale.light import LIBRARIES
+from galscale.errors import GalscaleError
+from galscale.light import build_table
 from galscale.model.folder import load_model, starter_model
 from galscale.pipeline.galaxies import CorrectionSettings
 from galscale.pipeline.ingest import ingest
@@ -29,23 +29,20 @@ def run(
     outdir: PathLike,
     *,
     model: PathLike,
-    format: str | None = None,
     min_mass: float | None = None,
-    tracer_mass: float | None = None,
-    search: str = "cells",
-    gravity_only: bool | None = None,
     seed: int = 0,
     realisation: int = 0,
     stage: str = "normalised",
     filters: str | Sequence[str] = FILTERS,
     statistics_from: PathLike | None = None,
     library: str = "popstar",
-    **options: Unpack[RunOptions],
+    **others: Any,
 ) -> Path:
     """`ingest` like the model, then `paint`, into `outdir`; returns the catalogue's path.
 
     It writes halos.zarr, galaxies.zarr and summary.png. The settings are those of the two steps.
     """
+    options: Any = {n: others.pop(n) for n in RunOptions.__annotations__ if n in others}
     folder = as_path(outdir)
     halos, galaxies, figure = (folder / n for n in ("halos.zarr", "galaxies.zarr", "summary.png"))
     # Whatever would stop the later steps should do so before hours of ingest.
@@ -53,7 +50,7 @@ def run(
     model.verify()
     settings = CorrectionSettings.checked(seed, realisation, stage, filters)
     borrowed_statistics(statistics_from, model, settings, model.card.histories)
-    check_choice("--library", library, LIBRARIES)
+    build_table(library, model.card.grid.edges)
     if folder.exists() and (not folder.is_dir() or (folder / "zarr.json").exists()):
         raise GalscaleError(f"{folder} is a file or a store; expected a folder for the outputs.")
     check_free(galaxies, "galaxies")
@@ -61,17 +58,8 @@ def run(
 
     with Runner(**options) as runner:
         options["cluster"] = runner.cluster
-        measure = partial(
-            ingest,
-            source,
-            halos,
-            like=model,
-            format=format,
-            min_mass=min_mass,
-            tracer_mass=tracer_mass,
-            search=search,
-            gravity_only=gravity_only,
-        )
+        reading = {"like": model, "min_mass": min_mass, **others}
+        measure = partial(ingest, source, halos, **reading)
         # An interrupted --overwrite that got as far as painting has replaced the haloes already.
         painting = runner.overwrite and (galaxies / WORK_FOLDER).exists()
         try:

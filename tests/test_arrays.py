@@ -193,8 +193,8 @@ def test_truncated_files_are_refused(name, share, arrays, tmp_path):
 def test_unknown_formats_are_refused(tmp_path, example_halos):
     (tmp_path / "trees.txt").write_text("1 2 3")
     for source, settings, message in [
-        (tmp_path / "trees.txt", {}, "unknown format. Expected gadget4"),
-        (tmp_path / "trees.txt", {"format": "ahf"}, "Unknown format 'ahf'"),
+        (tmp_path / "trees.txt", {}, "unknown format. Expected one of:\n  gadget4"),
+        (tmp_path / "trees.txt", {"format": "ahf"}, "--format is 'ahf'"),
         (tmp_path / "nothing", {}, "does not exist"),
         (example_halos, {}, "galscale store already"),
     ]:

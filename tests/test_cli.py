@@ -22,10 +22,12 @@ def test_commands_have_the_options_of_their_functions():
     commands = build_parser()._subparsers._group_actions[0].choices
     for name, parser in commands.items():
         options = {action.dest for action in parser._actions} - {"help", "quiet"}
-        keywords = {
-            *inspect.signature(getattr(galscale, name)).parameters,
-            *RunOptions.__annotations__,
-        }
+        keywords = set(inspect.signature(getattr(galscale, name)).parameters)
+        if keywords & {"options", "others"}:
+            keywords |= set(RunOptions.__annotations__)
+        if name == "run":  # it hands the rest on, and its model sets two
+            keywords |= set(inspect.signature(galscale.ingest).parameters)
+            keywords -= {"others", "halos", "like", "circular_velocity"}
         assert options == keywords - {"options", "progress"}, name
 
 

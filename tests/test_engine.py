@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 import galscale
 from galscale import GalscaleError
-from galscale.engine.buckets import Buckets, as_records
+from galscale.buckets import Buckets, as_records
 from galscale.engine.output import BlockWriter, Output
 from galscale.engine.passes import Runner
 from tests.helpers import assert_same, ingested, loaded, plain_arrays

@@ -108,9 +108,10 @@ def test_blocks_order_and_request_change_nothing(box, part):
     worker = pickle.loads(pickle.dumps(box))
     keys = worker.parts(4000)
     assert len(keys) > 2
-    pieces = [worker.read(key, Request(0, (33,), Path())) for key in reversed(keys)][::-1]
+    request = Request(0, (33,), box.info.grid, Path())
+    pieces = [worker.read(key, request) for key in reversed(keys)][::-1]
     for name, values in vars(part.branches).items():
-        if values is not None:
+        if isinstance(values, np.ndarray):
             joined = np.concatenate([getattr(piece.branches, name) for piece in pieces])
             assert joined.tobytes() == values.tobytes(), name
     for name, values in vars(part.tracers[33]).items():
@@ -130,7 +131,7 @@ def test_a_billion_haloes_need_no_more_memory_than_one_part():
     box = SyntheticBox(10**9)
     keys = box.parts(50_000)
     last_tile = keys[-1][1] - 1, keys[-1][1]
-    halos = box.read(last_tile, Request(0, (99,), Path())).branches
+    halos = box.read(last_tile, Request(0, (99,), box.info.grid, Path())).branches
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(keys) == pytest.approx(20_000, rel=0.05)

@@ -13,13 +13,15 @@ _INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     settings = vars(build_parser().parse_args(arguments))
-    command, quiet = settings.pop("command"), settings.pop("quiet", False)
+    command = settings.pop("command")
+    if quiet := settings.pop("quiet", False):
+        settings["progress"] = False
     log, handler = logging.getLogger("galscale"), logging.StreamHandler(sys.stdout)
     log.addHandler(handler)
     log.propagate = False  # TensorFlow gives the root logger a handler of its own
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
-        getattr(galscale, command)(**settings, progress=not quiet)
+        getattr(galscale, command)(**settings)
     except (GalscaleError, OSError) as error:
         print(f"galscale {command}: {error}", file=sys.stderr)
         return 1

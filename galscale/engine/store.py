@@ -13,6 +13,7 @@ import numpy as np
 import zarr
 
 from galscale.engine.claim import WORK_FOLDER, check_whole, read_json
+from galscale.engine.files import signature
 from galscale.errors import GalscaleError
 from galscale.schema import FORMAT_VERSION, VARIABLES
 
@@ -30,7 +31,7 @@ def as_path(location: PathLike) -> Path:
             f"Expected a path; got a {type(location).__name__}. Save a dataset with to_zarr "
             "first, or use galscale.predict, correct and observe, which take datasets."
         )
-    return Path(location).expanduser().resolve()
+    return Path(location).expanduser().absolute()
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,15 @@ class Store:
                     f"{self.path / name} has dimensions {self.dims[name]}; expected "
                     f"{VARIABLES[name].dims}. Select haloes with isel and a list or a mask."
                 )
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def digest(self) -> str:
+        """It changes whenever the contents do."""
+        return signature([self.path])
 
     def __len__(self) -> int:
         return self.shapes["halo_id"][0]

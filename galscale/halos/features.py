@@ -75,7 +75,9 @@ def measure_branches(branches: Branches, sampling: Sampling, circular_velocity: 
     if branches.sfr_history is not None and branches.metallicity_history is not None:
         filled = fill_starless_bins(branches.metallicity_history, branches.sfr_history)
         variables["metallicity_history"] = filled
-    return Measured(variables | {"flags": flags}, features, tracer_id)
+    if branches.flags is not None:
+        flags |= branches.flags
+    return Measured(variables | {"flags": flags}, features | branches.features, tracer_id)
 
 
 def _growth(name: str, mass: np.ndarray, edges: np.ndarray) -> Columns:

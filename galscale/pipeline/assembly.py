@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galscale.engine.buckets import Buckets
+from galscale.buckets import Buckets
 from galscale.engine.output import BlockWriter
 from galscale.engine.passes import Summary
 from galscale.halos import environment

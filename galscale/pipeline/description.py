@@ -1,6 +1,6 @@
 """What a store's attributes say about the simulation that it came from."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -28,6 +28,8 @@ class Description:
     min_mass: float
     tracer_mass: float | None
     """The effective cut: the one asked for, or the box's resolution limit if that is higher."""
+    foreign_features: Sequence[str] = ()
+    """Those that came finished with the source, under definitions that are not galscale's."""
 
     def attributes(self) -> dict[str, Any]:
         attrs = {name: value for name, value in vars(self).items() if name != "grid"}
@@ -39,7 +41,8 @@ class Description:
         try:
             cosmology = Cosmology(*(attrs[field.name] for field in fields(Cosmology)))
             grid = TimeGrid(tuple(attrs["scale_factors"]), cosmology)
-            return cls(grid, *(attrs[field.name] for field in fields(cls)[1:]))
+            known = {"foreign_features": (), **attrs}
+            return cls(grid, *(known[field.name] for field in fields(cls)[1:]))
         except KeyError as error:
             raise GalscaleError(
                 f"The haloes lack the attribute {error}. Expected a store from `ingest` or "

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from galscale.engine.buckets import Buckets
+from galscale.buckets import Buckets
 from galscale.engine.files import signature
 from galscale.engine.output import Output
 from galscale.engine.passes import Runner, RunOptions, Summary, add_up, blocks
@@ -30,8 +30,9 @@ from galscale.pipeline.sorting import (
     resolution_limit,
 )
 from galscale.readers import open_source
+from galscale.readers.options import ReadOptions
 from galscale.schema import DEFAULT_MIN_MASS, DEFAULT_TRACER_MASS
-from galscale.source import Request, Source
+from galscale.source import Preparation, Request, Source
 from galscale.timegrid import TimeGrid
 
 log = logging.getLogger("galscale")
@@ -46,7 +47,7 @@ class IngestSettings:
     circular_velocity: str = "proxy"
     search: str = "cells"
     gravity_only: bool | None = None
-    scale_factors: tuple[float, ...] | None = None
+    edge_scale_factors: tuple[float, ...] | None = None
     """Of the time grid's edges, where a model sets them."""
 
     def __post_init__(self) -> None:
@@ -70,6 +71,17 @@ def ingest(
     search: str = "cells",
     circular_velocity: str | None = None,
     gravity_only: bool | None = None,
+    snapshot: int | None = None,
+    stars: bool | None = None,
+    cosmic_web: PathLike | None = None,
+    catalogues: PathLike | None = None,
+    simulation: str | None = None,
+    box_size: float | None = None,
+    particle_mass: float | None = None,
+    hubble: float | None = None,
+    omega_matter: float | None = None,
+    omega_baryon: float | None = None,
+    scale_factors: PathLike | None = None,
     **options: Unpack[RunOptions],
 ) -> Path:
     """Measure the haloes of merger trees or plain arrays, and write them to the store `halos`.
@@ -90,8 +102,32 @@ def ingest(
         "proxy" for the papers' √(m / R½), or "vmax".
     gravity_only
         Whether masses include the baryons' share. By default the source says.
+    snapshot
+        The source's number for the snapshot at which the histories end; its last by default.
+    stars
+        Whether to read star particles, to train on. By default they are read if they are there.
+    cosmic_web
+        A DisPerSE catalogue of distances, for the five cosmic-web features.
+    catalogues
+        The folder of the group catalogues and snapshots, if it is not beside the trees.
+    simulation
+        The name of a public run, such as "TNG100-1", for files that do not describe themselves.
+    box_size, particle_mass, hubble, omega_matter, omega_baryon, scale_factors
+        The same for any other run: Mpc/h, Msun/h, h, Ωm, Ωb, and a text file that lists them.
     """
-    reader = open_source(as_path(source), format)
+    files = {"scale_factors": scale_factors, "catalogues": catalogues, "cosmic_web": cosmic_web}
+    reading = ReadOptions(
+        snapshot=snapshot,
+        stars=stars,
+        simulation=simulation,
+        box_size=box_size,
+        particle_mass=particle_mass,
+        hubble=hubble,
+        omega_matter=omega_matter,
+        omega_baryon=omega_baryon,
+        **{name: as_path(file) for name, file in files.items() if file is not None},  # type: ignore
+    )
+    reader = open_source(as_path(source), format, reading)
     settings = IngestSettings()
     if like is not None:
         model = load_model(like).card
@@ -99,7 +135,7 @@ def ingest(
             min_mass=model.completeness_mass,
             tracer_mass=model.tracer_mass_range and model.tracer_mass_range[0],
             circular_velocity=model.circular_velocity,
-            scale_factors=model.grid.scale_factors,
+            edge_scale_factors=model.grid.scale_factors,
         )
     settings = settings.given(
         min_mass=min_mass,
@@ -138,9 +174,9 @@ def synth(
 
 def _time_grid(source: Source, settings: IngestSettings) -> TimeGrid:
     info = source.info
-    if settings.scale_factors is None:
+    if settings.edge_scale_factors is None:
         return info.grid or TimeGrid.standard(info.cosmology, info.scale_factors[-1])
-    grid = TimeGrid(settings.scale_factors, info.cosmology)
+    grid = TimeGrid(settings.edge_scale_factors, info.cosmology)
     if info.grid is not None and not info.grid.matches(grid):
         raise GalscaleError(
             f"The source's time_edges give {info.grid}, and the model has {grid}. Use a model "
@@ -149,8 +185,8 @@ def _time_grid(source: Source, settings: IngestSettings) -> TimeGrid:
     return info.grid or grid
 
 
-def _prepare(source: Source, scratch: Path, number: int) -> Summary:
-    source.prepare(source.preparations()[number], scratch)
+def _prepare(preparation: Preparation, request: Request, number: int) -> Summary:
+    preparation.task(preparation.keys[number], request)
     return {}
 
 
@@ -184,7 +220,9 @@ def _build(
     files = SortedFiles(*(Buckets(output.scratch, name, range(len(parts))) for name in names))
     snapshots = tuple(sorted(set(sampling.nearest.tolist()))) if grid else ()
     # The source's cut only saves work, so it errs on the side of keeping haloes.
-    request = Request(settings.min_mass / factor * (1 - 1e-6), snapshots, output.scratch)
+    request = Request(
+        settings.min_mass / factor * (1 - 1e-6), snapshots, sampling.grid, output.scratch
+    )
     sort = SortPart(
         source=source,
         parts=parts,
@@ -198,8 +236,8 @@ def _build(
         circular_velocity=settings.circular_velocity,
     )
     with runner, output.discarded_on_refusal():
-        prepare = partial(_prepare, source, output.scratch)
-        runner.run(output.markers("prepare"), prepare, len(source.preparations()))
+        for step in source.preparations(runner.block_size):
+            runner.run(output.markers(step.name), partial(_prepare, step, request), len(step.keys))
         totals = add_up(runner.run(output.markers("read"), sort, len(parts)))
         count = _report(totals, settings.min_mass, sampling)
         shares = math.ceil(count / _IDS_AT_ONCE)
@@ -231,6 +269,7 @@ def _build(
         circular_velocity=settings.circular_velocity,
         min_mass=settings.min_mass,
         tracer_mass=tracer_mass,
+        foreign_features=info.foreign_features,
     )
     nearest = sampling.scale_factors[sampling.nearest].tolist()
     output.finish(description.attributes() | {"nearest_snapshot_scale_factors": nearest})

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from galscale.engine.buckets import Buckets, as_records
+from galscale.buckets import Buckets, as_records
 from galscale.engine.passes import Summary
 from galscale.errors import GalscaleError
 from galscale.halos.cells import CURVE_BITS, CoarseGrid, curve_key

@@ -1,24 +1,48 @@
 """Readers of merger trees and plain arrays. To add a format, list its `Reader` here."""
 
+from importlib import import_module
 from pathlib import Path
 
-from galscale.errors import GalscaleError
-from galscale.readers.arrays import PlainArrays
-from galscale.readers.gadget4 import Gadget4Trees
+from galscale.errors import GalscaleError, check_choice
+from galscale.readers.options import ReadOptions, flag
 from galscale.readers.reader import Reader
+from galscale.schema import FORMATS
 
-READERS: dict[str, type[Reader]] = {"gadget4": Gadget4Trees, "arrays": PlainArrays}
+# In the order in which they are tried: plain arrays would take any HDF5 file.
+_CLASSES = {
+    "gadget4": "gadget4.Gadget4Trees",
+    "sublink": "sublink.SubLinkTrees",
+    "tng-api": "tng_api.ApiBranches",
+    "consistent-trees": "consistent_text.ConsistentTreesText",
+    "consistent-trees-hdf5": "consistent_hdf5.ConsistentTreesHdf5",
+    "lhalotree": "lhalotree_binary.LHaloTreeBinary",
+    "lhalotree-hdf5": "lhalotree_hdf5.LHaloTreeHdf5",
+    "ct23": "ct23.AuthorsTrainingSet",
+    "arrays": "arrays.PlainArrays",
+}
 
 
-def open_source(path: Path, format: str | None = None) -> Reader:
+def _reader(format: str) -> type[Reader]:
+    module, name = _CLASSES[format].split(".")
+    return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+def open_source(path: Path, format: str | None, options: ReadOptions) -> Reader:
     """The reader for `path`, recognised from its layout unless `format` names one."""
-    if format is not None and format not in READERS:
-        raise GalscaleError(f"Unknown format {format!r}; expected one of {', '.join(READERS)}.")
+    if format is not None:
+        check_choice("--format", format, FORMATS)
     if not path.exists():
         raise GalscaleError(f"{path} does not exist.")
-    candidates = READERS if format is None else {format: READERS[format]}
-    for reader in candidates.values():
-        if reader.recognises(path):
-            return reader(path)
-    layouts = "; or ".join(f"{name} ({reader.layout})" for name, reader in candidates.items())
-    raise GalscaleError(f"{path} is in an unknown format. Expected {layouts}.")
+    here = Path(__file__).parent
+    written = [n for n, c in _CLASSES.items() if (here / f"{c.split('.')[0]}.py").exists()]
+    candidates = written if format is None else [format]
+    for name in candidates:
+        if (reader := _reader(name)).recognises(path):
+            if unused := [flag(n) for n in options.given() if n not in reader.accepts]:
+                raise GalscaleError(
+                    f"{path} is in the format {name}, which has no use for {', '.join(unused)}. "
+                    f"It takes {', '.join(map(flag, reader.accepts)) or 'no such option'}."
+                )
+            return reader(path, options)
+    layouts = "".join(f"\n  {name}: {_reader(name).layout}" for name in candidates)
+    raise GalscaleError(f"{path} is in an unknown format. Expected one of:{layouts}")

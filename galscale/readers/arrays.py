@@ -7,8 +7,9 @@ import numpy as np
 
 from galscale.errors import GalscaleError
 from galscale.readers.array_files import container, open_arrays, unpack
+from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader
-from galscale.source import Branches, Part, Request, SourceInfo, Tracers
+from galscale.source import Branches, Part, Preparation, Request, Size, SourceInfo, Tracers
 from galscale.timegrid import Cosmology, TimeGrid
 
 _REQUIRED = ("halo_id", "is_central", "redshift", "subhalo_mass_history", "hubble", "omega_matter")
@@ -63,8 +64,8 @@ class PlainArrays(Reader):
     def recognises(cls, path: Path) -> bool:
         return container(path) is not None
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__(path, options)
         with open_arrays(path) as arrays:
             if missing := [name for name in _REQUIRED if name not in arrays]:
                 raise GalscaleError(
@@ -154,11 +155,14 @@ class PlainArrays(Reader):
     def files(self) -> list[Path]:
         return [self.path]
 
-    def preparations(self) -> list[Any]:
-        return [None] if container(self.path) == "npz" else []
+    def size(self, min_mass: float) -> Size:
+        return Size(self._count * len(self.info.scale_factors), self._count)
 
-    def prepare(self, key: Any, scratch: Path) -> None:
-        unpack(self.path, self._names, scratch / "unpacked")
+    def preparations(self, block_size: int) -> list[Preparation]:
+        return [Preparation("unpack", self._unpack, [0])] if container(self.path) == "npz" else []
+
+    def _unpack(self, _: int, request: Request) -> None:
+        unpack(self.path, self._names, request.scratch / "unpacked")
 
     def parts(self, block_size: int) -> list[tuple[int, int]]:
         starts = range(0, self._count, block_size)
@@ -193,7 +197,7 @@ class PlainArrays(Reader):
         with open_arrays(self.path, request.scratch / "unpacked") as arrays:
             raw = {name: np.array(arrays[name][slice(*part)]) for name in self._names}
         columns = {_PER_HALO[n][0]: self._column(n, values, part[0]) for n, values in raw.items()}
-        branches = Branches(**columns)
+        branches = Branches(**columns)  # type: ignore[arg-type]
         if branches.host_id is not None:
             # Whatever marks "no host" in the file, a central is its own.
             branches.host_id = np.where(branches.is_central, branches.halo_id, branches.host_id)

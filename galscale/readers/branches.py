@@ -1,11 +1,13 @@
 """Following main branches in bulk: one array operation per snapshot, for all trees at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from galscale.errors import GalscaleError
+from galscale.source import Branches, Part, Request, Tracers
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ class Forest:
             raise GalscaleError(
                 f"{self.name} is damaged: a progenitor is not earlier than its descendant."
             )
+
+    @cached_property
+    def by_snapshot(self) -> list[np.ndarray]:
+        """The rows of each snapshot."""
+        order = np.argsort(self.snapshot.astype(np.int16), kind="stable")
+        counts = np.bincount(self.snapshot, minlength=self.snapshot_count)
+        return np.split(order, np.cumsum(counts)[:-1])
 
     def _steps(self, roots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         branches, rows = np.arange(len(roots)), roots
@@ -57,3 +66,71 @@ def along(values: np.ndarray, rows: np.ndarray, absent: float = np.nan) -> np.nd
     history = values.take(rows, axis=0)
     history[rows < 0] = absent
     return history
+
+
+@dataclass(frozen=True)
+class Subhaloes:
+    """The rows of a `Forest` whose trees hold whole friends-of-friends groups; float32."""
+
+    id: np.ndarray
+    """int64, unique within a snapshot."""
+    central: np.ndarray
+    """The row of the central of its group."""
+    mass: np.ndarray
+    position: np.ndarray
+    velocity: np.ndarray
+    vmax: np.ndarray | None
+    half_mass_radius: np.ndarray | None
+
+
+def main_branches(
+    forest: Forest,
+    subhaloes: Subhaloes,
+    groups: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    last: int,
+    request: Request,
+) -> Part:
+    """The branches of the subhaloes at snapshot `last`, and the tracers.
+
+    `groups` gives the mass and the peculiar velocity of the group of rows (host, snapshot), and
+    NaN for row -1.
+    """
+    final = forest.by_snapshot[last]
+    roots = final[forest.peak(final, subhaloes.mass) >= request.min_mass]
+    centrals = subhaloes.central[roots]
+    hosts, host_of = np.unique(centrals, return_inverse=True)
+    rows, host_rows = (forest.rows(each)[:, : last + 1] for each in (roots, hosts))
+    host_mass, host_velocity = groups(host_rows)
+    group, host_group = (along(subhaloes.central, each, -1) for each in (rows, host_rows))
+    motion = along(subhaloes.velocity, rows) - host_velocity[host_of]
+    radius, vmax = subhaloes.half_mass_radius, subhaloes.vmax
+    branches = Branches(
+        halo_id=subhaloes.id[roots],
+        is_central=centrals == roots,
+        host_id=subhaloes.id[centrals],
+        subhalo_mass=along(subhaloes.mass, rows),
+        host_mass=host_mass[host_of],
+        half_mass_radius=None if radius is None else along(radius, rows),
+        vmax=None if vmax is None else along(vmax, rows),
+        position=along(subhaloes.position, rows),
+        tracer_id=along(subhaloes.id, rows, -1),
+        velocity=subhaloes.velocity[roots],
+        inside_host=inside_host(group, host_group[host_of]),
+        relative_speed=np.sqrt(np.einsum("...i,...i", motion, motion)),
+    )
+    tracers = {
+        number: Tracers(subhaloes.id[rows], subhaloes.position[rows], subhaloes.mass[rows])
+        for number in request.snapshots
+        for rows in [forest.by_snapshot[number]]
+    }
+    return Part(branches, tracers, left_out=len(final) - len(roots))
+
+
+def inside_host(group: np.ndarray, host_group: np.ndarray) -> np.ndarray:
+    """Whether a halo is in its final central's group, given both groups (halo, snapshot) or -1.
+
+    A snapshot that the central's branch skips says nothing, so it does not count as outside.
+    """
+    known = host_group >= 0
+    skipped = ~known & np.logical_or.accumulate(known, axis=1)
+    return ((group == host_group) | skipped) & (group >= 0)

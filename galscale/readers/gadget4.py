@@ -9,7 +9,7 @@ import numpy as np
 
 from galscale.atomic import atomic
 from galscale.errors import GalscaleError
-from galscale.readers.branches import Forest, along
+from galscale.readers.branches import Forest, Subhaloes, along, main_branches
 from galscale.readers.gadget4_files import (
     JoinedTable,
     Units,
@@ -18,8 +18,9 @@ from galscale.readers.gadget4_files import (
     find_trees,
     joined_tables,
 )
+from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader, open_hdf5
-from galscale.source import Branches, Part, Request, SourceInfo, Tracers
+from galscale.source import Part, Preparation, Request, Size, SourceInfo
 
 _ROWS_PER_HALO = 48
 _ROWS_AT_ONCE = 2**21
@@ -39,8 +40,8 @@ class Gadget4Trees(Reader):
     def recognises(cls, path: Path) -> bool:
         return find_trees(path) is not None
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__(path, options)
         first = find_trees(path)
         assert first is not None
         self._run = first.parents[1] if first.parent.name == "treedata" else first.parent
@@ -71,13 +72,18 @@ class Gadget4Trees(Reader):
         folders = (file if file.parent == self._run else file.parent for file in self._catalogues)
         return [*self._halos.files, *folders]
 
-    def preparations(self) -> list[range]:
+    def size(self, min_mass: float) -> Size:
+        return Size(len(self._halos), len(self._halos) // _ROWS_PER_HALO)
+
+    def preparations(self, block_size: int) -> list[Preparation]:
         snapshots = len(self.info.scale_factors)
         tasks = min(snapshots, math.ceil(len(self._halos) / (8 * _ROWS_AT_ONCE)))
-        return [range(task, snapshots, tasks) for task in range(tasks)]
+        keys = [range(task, snapshots, tasks) for task in range(tasks)]
+        return [Preparation("catalogues", self._copy_catalogues, keys)]
 
-    def prepare(self, key: range, scratch: Path) -> None:
+    def _copy_catalogues(self, key: range, request: Request) -> None:
         """Copy what trees lack into one mappable file per snapshot: parts read it at random."""
+        scratch = request.scratch
         for snapshot in key:
             tables = catalogue_tables(self._run, snapshot, self.info.scale_factors[snapshot])
             names = ["GroupMassType", "GroupVel"]
@@ -133,13 +139,11 @@ class Gadget4Trees(Reader):
         count = len(self.info.scale_factors)
         snapshot = columns["SnapNum"]
         forest = Forest(str(self._halos.files[0]), snapshot, columns["TreeMainProgenitor"], count)
-        order = np.argsort(snapshot.astype(np.int16), kind="stable")
-        by_snapshot = np.split(order, np.cumsum(np.bincount(snapshot, minlength=count))[:-1])
 
         ids = columns["SubhaloNr"].astype(np.int64)
         mass, radius = columns["SubhaloMass"], columns["SubhaloHalfmassRad"]
         if not self.info.gravity_only:
-            for number, rows in enumerate(by_snapshot):
+            for number, rows in enumerate(forest.by_snapshot):
                 dark = self._look_up("Subhalo", number, ids[rows], request.scratch)
                 mass[rows], radius[rows] = dark.T
         mass = _scaled(mass, units.mass)
@@ -148,33 +152,21 @@ class Gadget4Trees(Reader):
         position = _scaled(columns["SubhaloPos"], units.length)
         velocity = _scaled(columns["SubhaloVel"], units.velocity)
 
-        final = by_snapshot[-1]
-        roots = final[forest.peak(final, mass) >= request.min_mass]
-        centrals = columns["TreeFirstHaloInFOFgroup"][roots]
-        rows = forest.rows(roots)
-        hosts, host_of = np.unique(centrals, return_inverse=True)
-        host_group = along(columns["GroupNr"].astype(np.int64), forest.rows(hosts), -1)
-        host_mass, host_velocity = self._host_histories(host_group, request.scratch)
-        branches = Branches(
-            halo_id=ids[roots],
-            is_central=centrals == roots,
-            host_id=ids[centrals],
-            subhalo_mass=along(mass, rows),
-            host_mass=host_mass[host_of],
-            half_mass_radius=along(radius, rows),
-            vmax=along(_scaled(columns["SubhaloVmax"], units.velocity), rows),
-            position=along(position, rows),
-            tracer_id=along(ids, rows, -1),
-            velocity=velocity[roots],
-            inside_host=(columns["GroupNr"].take(rows) == host_group[host_of]) & (rows >= 0),
-            relative_speed=_lengths(along(velocity, rows) - host_velocity[host_of]),
+        subhaloes = Subhaloes(
+            id=ids,
+            central=columns["TreeFirstHaloInFOFgroup"],
+            mass=mass,
+            position=position,
+            velocity=velocity,
+            vmax=_scaled(columns["SubhaloVmax"], units.velocity),
+            half_mass_radius=radius,
         )
-        tracers = {
-            number: Tracers(ids[rows], position[rows], mass[rows])
-            for number in request.snapshots
-            for rows in [by_snapshot[number]]
-        }
-        return Part(branches, tracers, left_out=len(final) - len(roots))
+
+        def groups(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            numbers = along(columns["GroupNr"].astype(np.int64), rows, -1)
+            return self._host_histories(numbers, request.scratch)
+
+        return main_branches(forest, subhaloes, groups, count - 1, request)
 
     def _host_histories(self, group: np.ndarray, scratch: Path) -> tuple[np.ndarray, np.ndarray]:
         """Masses and peculiar velocities, given group numbers (host, snapshot)."""
@@ -190,10 +182,6 @@ class Gadget4Trees(Reader):
 
 def _scaled(values: np.ndarray, factor: float) -> np.ndarray:
     return (values * factor).astype(np.float32, copy=False)
-
-
-def _lengths(vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("...i,...i", vectors, vectors))
 
 
 def _copy(

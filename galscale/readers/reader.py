@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import h5py
 
 from galscale.errors import GalscaleError
+from galscale.readers.options import ReadOptions
 from galscale.source import Source
 
 
@@ -18,8 +19,11 @@ class Reader(Source):
     layout: ClassVar[str]
     """The files that it expects, for error messages."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    accepts: ClassVar[tuple[str, ...]] = ()
+    """The fields of `ReadOptions` that it uses. Any other is refused."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path, self.options = path, options
 
     @classmethod
     @abstractmethod
@@ -30,7 +34,9 @@ class Reader(Source):
         """The files and folders that it reads, so that a change to them is noticed."""
 
     def identity(self) -> dict[str, Any]:
-        return {"format": self.info.format}
+        # Files count through `files`, wherever they are moved.
+        given = {n: v for n, v in self.options.given().items() if not isinstance(v, Path)}
+        return {"format": self.info.format} | given
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 
 from galscale.columns import joined
 from galscale.errors import GalscaleError
-from galscale.source import Branches, Part, Request, Source, SourceInfo, Tracers
+from galscale.source import Branches, Part, Request, Size, Source, SourceInfo, Tracers
 from galscale.synthetic.assembly import build_tile
 from galscale.synthetic.epochs import GRID, Epochs
 from galscale.synthetic.field import DensityField
@@ -73,6 +73,10 @@ class SyntheticBox(Source):
         names = "count", "seed", "min_mass", "resolution", "snapshots"
         return {"model_version": _MODEL_VERSION} | {name: getattr(self, name) for name in names}
 
+    def size(self, min_mass: float) -> Size:
+        tracers = number_density(self.resolution, self.resolution) * self._size**3
+        return Size(int(max(tracers, self.count) * self.snapshots / 2), self.count)
+
     def parts(self, block_size: int) -> list[tuple[int, int]]:
         """Ranges of tile numbers. A part is never less than a tile, of about 2,000 haloes."""
         tiles = self._tiles_per_side**3
@@ -114,7 +118,7 @@ class SyntheticBox(Source):
 
 
 def _join(pieces: list[Any]) -> dict[str, Any]:
-    return joined([{n: v for n, v in vars(piece).items() if v is not None} for piece in pieces])
+    return joined([{n: v for n, v in vars(p).items() if isinstance(v, np.ndarray)} for p in pieces])
 
 
 def _check(name: str, value: Any, kind: type, low: float, high: float) -> None:
