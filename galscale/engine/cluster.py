@@ -10,7 +10,7 @@ import threading
 import types
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from galscale.errors import GalscaleError
 
@@ -35,7 +35,7 @@ _NO_MONITORING = {
 class Cluster:
     """A cluster that starts when a pass first needs it, and stops when its last user leaves."""
 
-    def __init__(self, workers: int | None = None, address: str | None = None) -> None:
+    def __init__(self, workers: int | None = None, address: Any = None) -> None:
         if workers is not None and workers < 1:
             raise GalscaleError(f"--workers is {workers}; expected 1 or more.")
         if workers is not None and address is not None:
@@ -67,6 +67,23 @@ class Cluster:
             elif tasks > 1 and (workers := _affordable_workers()) > 1:
                 self._client = self._start(workers)
         return self._client
+
+    def job_script(self) -> str | None:
+        """What would be submitted for each job, if the cluster is one of SLURM jobs."""
+        return None
+
+    def cores(self) -> int | None:
+        """The number of cores that would work, where it is known without starting anything."""
+        if self._address is not None or (self._workers is None and _current_client()):
+            return None
+        return self._workers or max(_affordable_workers(), 1)
+
+    def worker_memory(self) -> int | None:
+        """The bytes that a cluster file grants each worker."""
+        return None
+
+    def watch(self) -> None:
+        """Call this while a pass waits. It says why there are no workers, if there are none."""
 
     def _connect(self, address: str) -> Client:
         from distributed import Client
