@@ -40,6 +40,18 @@ _WMAP_1 = Cosmology(hubble=0.73, omega_matter=0.25, omega_baryon=0.045)
 _STEPS = np.arange(59, -1, -1)
 _MILLENNIUM_TIMES = 1 / np.r_[128, 81, 51, 31, 10 ** (_STEPS * (_STEPS + 35) / 4200)]
 
+# Like TNG's, Illustris's outputs are at a = 128^(n/1024 - 1).
+_ILLUSTRIS_STEPS = """
+    208 218 228 237 247 257 267 276 286 296 306 316 325 335 345 355 364 374 384 394 403 413 423
+    433 442 452 462 472 482 491 501 511 518 521 530 538 540 550 560 570 579 585 589 599 609 613
+    618 628 638 646 648 658 667 677 684 687 697 707 717 727 731 737 746 755 763 771 778 785 792
+    799 805 811 817 822 828 833 838 843 848 853 857 862 866 870 874 878 879 883 886 890 894 898
+    901 905 908 912 915 919 922 925 928 932 935 938 941 944 947 950 953 956 959 961 964 967 970
+    973 975 978 981 983 986 989 991 994 996 999 1002 1004 1007 1009 1012 1014 1017 1019 1022
+    1024
+"""
+_ILLUSTRIS_TIMES = 128.0 ** (np.array(_ILLUSTRIS_STEPS.split(), float) / 1024 - 1)
+
 # The box in Mpc/h, and the particles along its side at each level of resolution.
 _TNG = {
     "TNG50": (35, (2160, 1080, 540, 270)),
@@ -55,7 +67,7 @@ NAMES = (
 
 
 def _gravity_only(
-    name: str, box_size: float, side: int, cosmology: Cosmology, times: np.ndarray | None
+    name: str, box_size: float, side: int, cosmology: Cosmology, times: np.ndarray
 ) -> Simulation:
     return Simulation(
         name=name,
@@ -64,7 +76,7 @@ def _gravity_only(
         hubble=cosmology.hubble,
         omega_matter=cosmology.omega_matter,
         omega_baryon=cosmology.omega_baryon,
-        scale_factors=None if times is None else tuple(times.tolist()),
+        scale_factors=tuple(times.tolist()),
         gravity_only=True,
     )
 
@@ -81,7 +93,7 @@ def _presets() -> dict[str, Simulation]:
     runs["milli-Millennium"] = runs["mini-Millennium"]
     for family, (box_size, sides) in (_TNG | {"Illustris": _ILLUSTRIS}).items():
         tng = family in _TNG
-        cosmology, times = (PLANCK_2015, TNG_SCALE_FACTORS) if tng else (_WMAP_9, None)
+        cosmology, times = (PLANCK_2015, TNG_SCALE_FACTORS) if tng else (_WMAP_9, _ILLUSTRIS_TIMES)
         for level, side in enumerate(sides, 1):
             name, code = f"{family}-{level}", f"L{box_size}n{side}"
             dark = _gravity_only(f"{name}-Dark", box_size, side, cosmology, times)
