@@ -3,8 +3,11 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
+
+_WRITTEN: ContextVar[list[Path]] = ContextVar("written")
 
 
 @contextmanager
@@ -18,3 +21,14 @@ def atomic(path: Path, staging: Path | None = None) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+    _WRITTEN.get([]).append(path)
+
+
+@contextmanager
+def recording() -> Iterator[list[Path]]:
+    """A list that gains each file which this thread writes with `atomic`."""
+    token = _WRITTEN.set(written := [])
+    try:
+        yield written
+    finally:
+        _WRITTEN.reset(token)

@@ -1,4 +1,4 @@
-"""The exception that galscale raises when it refuses a request, and checks of settings."""
+"""The exceptions that galscale raises when it refuses a request, and checks of settings."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -7,6 +7,18 @@ from typing import Any
 
 class GalscaleError(Exception):
     """A refusal. Its message names the thing, what was found, what was expected and the remedy."""
+
+
+class Changed(GalscaleError):
+    """An output holds a run with other inputs or settings."""
+
+
+class Interrupted(GalscaleError):
+    """The machine failed, not the request: the work done so far is good."""
+
+
+class Damaged(Interrupted):
+    """A store is not as it was written. A run that reads it can go on after a repair."""
 
 
 def check_choice(option: str, value: str, choices: Collection[str]) -> None:
@@ -20,7 +32,7 @@ def check_mass(option: str, value: float) -> None:
         raise GalscaleError(f"{option} is {value:g}; expected Msun, such as 5e10, or 0 for no cut.")
 
 
-def refuse_changed(path: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
+def refuse_changed(path: Path | str, before: dict[str, Any], now: dict[str, Any]) -> None:
     """Refuse to take the output of a run with other inputs or settings for this one's."""
     changes = [
         f"the {name.replace('_', ' ')} have changed"
@@ -30,7 +42,7 @@ def refuse_changed(path: Path, before: dict[str, Any], now: dict[str, Any]) -> N
         if before.get(name) != now.get(name)
     ]
     if changes:
-        raise GalscaleError(
+        raise Changed(
             f"{path} holds another run: {'; '.join(changes)}. "
             "Choose another output path, or replace it with --overwrite."
         )

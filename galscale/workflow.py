@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from galscale.analysis.summary import check_figure_path, draw_summary
-from galscale.engine.claim import WORK_FOLDER, check_free
+from galscale.engine.manifest import MAIN
+from galscale.engine.occupant import inspect
 from galscale.engine.passes import Runner, RunOptions
 from galscale.engine.store import PathLike, as_path
-from galscale.errors import GalscaleError
+from galscale.errors import Changed, GalscaleError
 from galscale.light import build_table
 from galscale.model.folder import load_model, starter_model
 from galscale.pipeline.galaxies import CorrectionSettings
@@ -43,7 +44,7 @@ def run(
     It writes halos.zarr, galaxies.zarr and summary.png. The settings are those of the two steps.
     """
     options: Any = {n: others.pop(n) for n in RunOptions.__annotations__ if n in others}
-    folder = as_path(outdir)
+    runner, folder = Runner(**options), as_path(outdir)
     halos, galaxies, figure = (folder / n for n in ("halos.zarr", "galaxies.zarr", "summary.png"))
     # Whatever would stop the later steps should do so before hours of ingest.
     model = load_model(model)
@@ -53,21 +54,24 @@ def run(
     build_table(library, model.card.grid.edges)
     if folder.exists() and (not folder.is_dir() or (folder / "zarr.json").exists()):
         raise GalscaleError(f"{folder} is a file or a store; expected a folder for the outputs.")
-    check_free(galaxies, "galaxies")
+    painting = MAIN in inspect(galaxies, "galaxies", overwrite=runner.overwrite).unfinished
     check_figure_path(figure)
 
-    with Runner(**options) as runner:
+    with runner:
         options["cluster"] = runner.cluster
         reading = {"like": model, "min_mass": min_mass, **others}
         measure = partial(ingest, source, halos, **reading)
         # An interrupted --overwrite that got as far as painting has replaced the haloes already.
-        painting = runner.overwrite and (galaxies / WORK_FOLDER).exists()
+        painting &= runner.overwrite
         try:
             measure(**options | {"overwrite": runner.overwrite and not painting})
-        except GalscaleError:
+        except Changed:
             if not painting:
                 raise
             measure(**options)
+        if runner.dry_run and not (halos / "zarr.json").exists():
+            print("Painting adds about a sixth to the bytes and a third to the core-hours.")
+            return galaxies
         paint(
             halos,
             galaxies,
@@ -81,8 +85,9 @@ def run(
             library=library,
             **options,
         )
-        draw_summary(galaxies, figure, runner)
-    log.info("Drew %s.", figure)
+        if not runner.dry_run:
+            draw_summary(galaxies, figure, runner)
+            log.info("Drew %s.", figure)
     return galaxies
 
 

@@ -42,6 +42,7 @@ RUNNING = {
     "--workers": option("N", count, "local worker processes (default: one per core)"),
     "--block-size": option("N", count, "haloes per task (default: 65536)"),
     "--cluster": option("FILE|ADDRESS", str, "a cluster file, or a running Dask scheduler"),
+    "--dry-run": switch("print the size, cost and job script, and write nothing"),
     "--overwrite": switch("replace what galscale wrote there before"),
     "--quiet": switch("print only warnings and errors"),
 }

@@ -1,188 +1,256 @@
-"""An output store's life: claimed, filled block by block, and only then given its root.
+"""An output's life: locked, filled block by block, and only then given its zarr metadata.
 
-Until the root `zarr.json` exists no zarr reader opens the store, so a half-written one cannot
-pass for whole. The claim, the done markers and the scratch files live in `WORK_FOLDER`.
+No zarr reader sees an array, or opens a store, before its `zarr.json` exists, so nothing
+half-written can pass for whole.
 """
 
 import logging
-import math
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import Crc32cCodec
 
-from galscale.engine.claim import (
-    FINISHED,
-    ONGOING,
-    WORK_FOLDER,
-    check_free,
-    check_whole,
-    chunk_bytes,
-    read_json,
-    remove_arrays,
-)
-from galscale.engine.files import as_json, write_json
-from galscale.engine.passes import Interrupted
-from galscale.errors import GalscaleError, refuse_changed
-from galscale.schema import COORDINATES, FORMAT_VERSION, VARIABLES, attributes
+from galscale.atomic import recording
+from galscale.engine.arrays import Array, BlockWriter, Shapes, block_of
+from galscale.engine.audit import Damage, damaged_chunks, damaged_metadata
+from galscale.engine.files import as_json
+from galscale.engine.lock import Lock
+from galscale.engine.manifest import MAIN, ROOT, Entry
+from galscale.engine.markers import Markers, Summary, checksums
+from galscale.engine.occupant import inspect
+from galscale.engine.passes import Runner, blocks
+from galscale.engine.publishing import clear, publish, withdraw
+from galscale.engine.workspace import Workspace, remove_abandoned, remove_workspace
+from galscale.errors import GalscaleError, Interrupted, refuse_changed
+from galscale.schema import COORDINATES, VARIABLES
 from galscale.version import __version__
 
 log = logging.getLogger("galscale")
 
-CHUNK_ROWS = 16_384
-"""zarr spends a third of a millisecond on a chunk, however small."""
-
-
-@dataclass(frozen=True)
-class BlockWriter:
-    """What a task needs to write its rows. A block is one shard, so no two tasks share a file."""
-
-    path: Path
-
-    def write(self, rows: slice, columns: dict[str, np.ndarray]) -> None:
-        for name, values in columns.items():
-            array = zarr.open_array(self.path / name, mode="r+")
-            array.with_config({"write_empty_chunks": True})[rows] = values
-
-
-def _chunk_rows(block_size: int) -> int:
-    """A divisor of the block size near `CHUNK_ROWS`, or the block size if it has none."""
-    fewest = math.ceil(block_size / CHUNK_ROWS)
-    return block_size // next((n for n in range(fewest, 4 * fewest) if block_size % n == 0), 1)
-
 
 class Output:
-    """Claims `path` for a run, or finds that the same run has been there before."""
+    """A store to make, or with a `name`, arrays `NAME_…` to add to a finished one.
+
+    Making one only checks the path. Its `with` block holds the lock, and finds out whether the
+    run is new, resumed, a repair or `finished` already. Then call `run` for each early pass,
+    `allocate`, `fill` and `finish`.
+
+    `recipe` holds the inputs and settings that decide the contents. `block_size` replaces the
+    default one, where rows are wide; use `self.block_size`, which may be an earlier run's.
+    """
 
     def __init__(
-        self, path: Path, kind: str, recipe: dict[str, Any], *, block_size: int, overwrite: bool
+        self,
+        path: Path,
+        kind: str,
+        recipe: dict[str, Any],
+        runner: Runner,
+        name: str = MAIN,
+        block_size: int | None = None,
     ) -> None:
-        """`recipe` holds the inputs and settings that decide the store's contents."""
-        self.path, self.kind, self.block_size = path, kind, block_size
-        self.recipe = as_json(recipe)
-        self.work = path / WORK_FOLDER
-        self.scratch = self.work / "scratch"
-        check_free(path, kind)
-        ongoing, written = read_json(path / ONGOING), read_json(path / FINISHED)
-        has_root = (path / "zarr.json").exists()
-        this_run = self.recipe | {"block_size": block_size}
-        # A root beside an ongoing run is either that run's, or that of the store it will replace.
-        marked = bool(ongoing) and any(self.work.glob("done/*/*.npz"))
-        under_way = marked and not (has_root and ongoing.get("allocated"))
-        self.finished = has_root and bool(written) and not overwrite
-        self._resumed = under_way and not self.finished
-        if self._resumed and overwrite:
-            self._resumed = ongoing["run"] == this_run
-        if self.finished:
-            refuse_changed(path, written["recipe"], self.recipe)
-            check_whole(path)
-            shutil.rmtree(self.work, ignore_errors=True)
-            log.info("%s is already finished.", path)
-        elif self._resumed:
-            refuse_changed(path, ongoing["run"], this_run)
-            self._claim = ongoing
-            log.info("Resuming %s.", path)
+        self.path, self.kind, self.name, self.runner = path, kind, name, runner
+        self.recipe, self._default_block_size = as_json(recipe), block_size or runner.block_size
+        self.finished = False
+        self._decide()
+
+    def _decide(self) -> None:
+        overwrite, asked = self.runner.overwrite, self.runner.asked_block_size
+        self._occupant = inspect(self.path, self.kind, self.name, overwrite)
+        self._entry = None if overwrite else self._occupant.manifest.get(self.name)
+        self._earlier = earlier = self._occupant.unfinished.get(self.name)
+        started = earlier is not None and any(n for n, _ in earlier.progress(self.path).values())
+        self.block_size = asked or self._default_block_size
+        if self._entry is not None:
+            refuse_changed(self._label, self._entry.recipe, self.recipe)
+            self.block_size = self._entry.block_size
+        elif earlier is not None and started and not asked:
+            self.block_size = earlier.run["block_size"]
+        self._run = self.recipe | {"block_size": self.block_size, "galscale": __version__}
+        if earlier is not None and started and not overwrite and self._entry is None:
+            refuse_changed(self._label, earlier.run, self._run)
+        self._resumed = earlier is not None and started and earlier.run == self._run
+        self._resumed &= earlier is not None and earlier.repair == (self._entry is not None)
+
+    @property
+    def _label(self) -> Path | str:
+        return self.path if self.name == MAIN else f"The name {self.name} in {self.path}"
+
+    @property
+    def kept(self) -> dict[str, Any]:
+        """In a repair, what the first run gave `finish` to keep. Otherwise empty."""
+        return self._entry.kept if self._entry else {}
+
+    @property
+    def damaged_blocks(self) -> list[int] | None:
+        """In a repair, the blocks that `fill` will run. Otherwise None."""
+        if self._entry is None:
+            return None
+        sharded = {n for n, m in self._entry.arrays.items() if "halo" in m["dimension_names"]}
+        return sorted({block_of(f) for f in self._damage if f.split("/")[0] in sharded})
+
+    def __enter__(self) -> "Output":
+        with ExitStack() as stack:
+            self._lock = Lock(self.path)
+            if self._entry is None or os.access(self.path, os.W_OK):
+                stack.enter_context(self._lock)
+                self._decide()  # again, now that nothing else can change it
+            self._damage: Damage = {}
+            if self._entry is not None:
+                self._audit(self._entry)
+            if not self.finished:
+                self._open_workspace()
+            self._stack = stack.pop_all()
+        return self
+
+    def _audit(self, entry: Entry) -> None:
+        manifest = self._occupant.manifest
+        self._damage = damaged_chunks(self.path, entry.files, self.runner)
+        if self._damage:
+            refuse_changed(self._label, {"galscale": entry.version}, {"galscale": __version__})
+            log.warning("Repairing %d damaged chunks of %s.", len(self._damage), self.path)
+            return
+        if damaged_metadata(self.path, manifest, [self.name]):
+            publish(self._lock, manifest, self.name)
+            log.warning("Restored the metadata of %s.", self.path)
+        if self._lock.held:
+            remove_workspace(self.path, self.name)
+        self.finished = True
+        log.info("%s is already finished, and whole.", self._label)
+
+    def _open_workspace(self) -> None:
+        earlier, repair = self._earlier, self._entry is not None
+        if earlier is not None and self._resumed:
+            self._workspace = earlier
+            log.info("Resuming %s.", self.path)
         else:
-            for folder in (self.work / "done", self.scratch):
-                shutil.rmtree(folder, ignore_errors=True)
-            self.scratch.mkdir(parents=True)
-            # An earlier store stays until `allocate`, by when the new input has proved sound.
-            arrays = (ongoing or written).get("arrays", [])
-            self._claim = {"kind": kind, "run": this_run, "arrays": arrays, "allocated": False}
-            write_json(path / ONGOING, self._claim)
+            leftovers = self._occupant.arrays.get(self.name, [])
+            self._workspace = Workspace(self.kind, self.name, self._run, repair, leftovers)
+        self._workspace.save(self.path, self._lock.staging)
+        remove_abandoned(self.path)
+        self.scratch = self._workspace.folder(self.path) / "scratch"
+        if repair:
+            withdraw(self._lock, self._occupant.manifest, self.name)
 
-    def markers(self, name: str) -> Path:
-        return self.work / "done" / name
-
-    @contextmanager
-    def discarded_on_refusal(self) -> Iterator[None]:
-        """Leave nothing in the way when an input proves bad: mending it makes a new run anyway."""
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        # Leave nothing in the way when an input proves bad: mending it makes a new run anyway.
+        refused = isinstance(error, GalscaleError) and not isinstance(error, Interrupted)
         try:
-            yield
-        except Interrupted:
-            raise
-        except GalscaleError:
-            if not self._resumed:
-                if not (self.path / "zarr.json").exists():
-                    remove_arrays(self.path, self._claim["arrays"])
-                shutil.rmtree(self.work)
-                if not any(self.path.iterdir()):
-                    self.path.rmdir()
-            raise
+            if refused and not (self.finished or self._resumed) and self._lock.held:
+                manifest, arrays = self._occupant.manifest, self._workspace.arrays
+                intact = self.name == MAIN and (self.path / ROOT).exists()
+                if not intact and self.name not in manifest:
+                    clear(self._lock, manifest, self.name, arrays)
+                remove_workspace(self.path, self.name)
+        finally:
+            self._stack.__exit__(kind, error, traceback)
+
+    def run(
+        self, label: str, task: Callable[[int], Summary], numbers: int | Sequence[int]
+    ) -> Markers:
+        """Run a pass on so many blocks, or on these, but for those that are done and sound."""
+        numbers = range(numbers) if isinstance(numbers, int) else numbers
+        folder = self._workspace.markers(self.path, label)
+        folder.mkdir(parents=True, exist_ok=True)
+        self._workspace.passes[label] = len(numbers)
+        self._workspace.save(self.path, self._lock.staging)
+        markers = Markers(self.path, folder, self._lock.staging, numbers)
+        for _ in self.runner.map(label, partial(markers.ensure, task), numbers):
+            pass
+        return markers
 
     def allocate(
-        self, count: int, shapes: dict[str, tuple[int, ...]], constants: dict[str, Any]
-    ) -> BlockWriter:
-        """Create per-halo arrays, given their shapes after the halo axis, and write the rest."""
-        if not self._claim["allocated"]:
-            remove_arrays(self.path, self._claim["arrays"])
-            self._claim |= {"arrays": [*shapes, *constants], "allocated": True}
-            write_json(self.path / ONGOING, self._claim)
-        shard_rows = min(self.block_size, count)
-        for name, shape in shapes.items():
-            if not (self.path / name / "zarr.json").exists():
-                chunks = (_chunk_rows(shard_rows), *shape)
-                self._create(name, (count, *shape), chunks, (shard_rows, *shape))
-        for name, values in constants.items():
-            values = np.asarray(values, object if VARIABLES[name].dtype == "str" else None)
-            if (self.path / name / "zarr.json").exists():
-                array = zarr.open_array(self.path / name, mode="r+")
-            else:
-                array = self._create(name, values.shape, values.shape, None)
-            array.with_config({"write_empty_chunks": True})[...] = values
-        return BlockWriter(self.path)
-
-    def _create(
         self,
-        name: str,
-        shape: tuple[int, ...],
-        chunks: tuple[int, ...],
-        shards: tuple[int, ...] | None,
-    ) -> zarr.Array:
-        variable = VARIABLES[name]
-        return zarr.create_array(
-            self.path / name,  # by its own path, because `name=` would create the root
-            shape=shape,
-            dtype=str if variable.dtype == "str" else variable.dtype,
-            chunks=chunks,
-            shards=shards,
-            compressors=[Crc32cCodec()],  # noisy floats hardly compress
-            fill_value=np.nan if variable.dtype.startswith("float") else None,
-            chunk_key_encoding={"name": "default", "separator": "."},
-            dimension_names=variable.dims,
-            attributes=attributes(name),
-        )
+        count: int,
+        shapes: Shapes,
+        constants: Mapping[str, Any],
+        attrs: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> BlockWriter:
+        """Make room for the per-halo arrays, write the small ones, and set `blocks`.
 
-    def finish(self, attrs: dict[str, Any]) -> None:
-        """Write the root, with consolidated metadata, and clear away the work folder."""
-        arrays = self._claim["arrays"]
-        record = {
-            "kind": self.kind,
-            "format_version": FORMAT_VERSION,
-            "version": __version__,
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "recipe": self.recipe,
+        All go by their names in the registry, and `attrs` adds to or replaces its attributes.
+        What is being replaced stays until now, by when the new input has proved sound.
+        """
+        values = {
+            name: np.asarray(each, object if VARIABLES[name].dtype == "str" else None)
+            for name, each in constants.items()
         }
-        auxiliary = [n for n in arrays if n in COORDINATES and VARIABLES[n].dims != (n,)]
-        metadata = {name: read_json(self.path / name / "zarr.json") for name in sorted(arrays)}
-        root = {
-            "zarr_format": 3,
-            "node_type": "group",
-            "attributes": attrs | {"galscale": record, "coordinates": " ".join(auxiliary)},
-            "consolidated_metadata": {
-                "kind": "inline",
-                "must_understand": False,
-                "metadata": metadata,
-            },
+        layouts: dict[str, Any] = {n: ((count, *s), self.block_size) for n, s in shapes.items()}
+        layouts |= {name: (each.shape, None) for name, each in values.items()}
+        self._arrays = {
+            name: Array(name, self.name, *layout, as_json((attrs or {}).get(name, {})))
+            for name, layout in layouts.items()
         }
-        sizes = {name: chunk_bytes(self.path / name) for name in arrays}
-        write_json(self.path / FINISHED, record | {"arrays": arrays, "bytes": sizes}, self.work)
-        write_json(self.path / "zarr.json", as_json(root), staging=self.work)
-        shutil.rmtree(self.work)
+        names = [array.name for array in self._arrays.values()]
+        if self._entry is None:
+            self._make_room(names)
+        for name in names:
+            (self.path / name).mkdir(exist_ok=True)
+        only = None if self._entry is None else frozenset(self._damage)
+        writer = BlockWriter(self.path, self._lock.staging, self._arrays, only)
+        with recording() as written:
+            writer.write(slice(None), values)
+        self._files = checksums(self.path, written)
+        self.blocks = blocks(count, self.block_size)
+        return writer
+
+    def _make_room(self, names: list[str]) -> None:
+        workspace, occupant = self._workspace, self._occupant
+        if workspace.allocated and self.name not in occupant.manifest:
+            return
+        # What was added to a store belongs to its old rows, and goes with them.
+        replaced = list(occupant.arrays) if self.name == MAIN else [self.name]
+        old = {name for entry in replaced for name in occupant.arrays.get(entry, ())}
+        others = {name for arrays in occupant.arrays.values() for name in arrays}
+        for name in set(names) - old:
+            if name in others or (self.path / name / ROOT).exists():
+                raise GalscaleError(
+                    f"{self.path / name} is not this run's to replace. Choose another name or path."
+                )
+        workspace.arrays = sorted({*old, *names})
+        workspace.save(self.path, self._lock.staging)
+        clear(self._lock, occupant.manifest, self.name, workspace.arrays)
+        for entry in replaced:
+            occupant.manifest.pop(entry, None)
+            if entry != self.name:
+                remove_workspace(self.path, entry)
+        workspace.arrays, workspace.allocated = names, True
+        workspace.save(self.path, self._lock.staging)
+
+    def fill(self, label: str, task: Callable[[int], Summary]) -> Markers:
+        """Run the pass that writes `blocks`: all of them, or in a repair the damaged ones."""
+        damaged = self.damaged_blocks
+        markers = self.run(label, task, len(self.blocks) if damaged is None else damaged)
+        self._files |= markers.files()
+        return markers
+
+    def finish(self, attrs: dict[str, Any], kept: dict[str, Any] | None = None) -> None:
+        """Publish the arrays, and clear the scratch files away. A repair keeps the first `attrs`.
+
+        Those of a named output become `attrs["observations"][name]` of the store.
+        """
+        arrays = self._arrays
+        entry = self._entry or Entry(
+            kind=self.kind,
+            recipe=self.recipe,
+            block_size=self.block_size,
+            version=__version__,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            attributes=as_json(attrs),
+            arrays={array.name: array.metadata() for array in arrays.values()},
+            coordinates=[
+                array.name
+                for name, array in arrays.items()
+                if name in COORDINATES and VARIABLES[name].dims != (name,)
+            ],
+            files={},
+            kept=as_json(kept or {}),
+        )
+        entry.files = dict(sorted((entry.files | self._files).items()))
+        publish(self._lock, self._occupant.manifest | {self.name: entry}, self.name)
+        remove_workspace(self.path, self.name)
+        self.finished = True

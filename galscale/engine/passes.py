@@ -1,81 +1,40 @@
-"""Running one task per block, with done markers and a progress bar."""
+"""Running one task per block, with a progress bar."""
 
 from __future__ import annotations
 
+import queue
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Any, TypedDict, TypeVar
 
-import numpy as np
 from tqdm import tqdm
 
-from galscale.atomic import atomic
 from galscale.engine.cluster import Cluster
-from galscale.errors import GalscaleError
+from galscale.engine.plan import Plan
+from galscale.errors import GalscaleError, Interrupted
 
 DEFAULT_BLOCK_SIZE = 65_536
 MAX_BLOCK_SIZE = 2**22
-
-Summary = dict[str, np.ndarray]
-"""What a block reports: small arrays that merge by addition."""
+_WATCH_SECONDS = 3
 
 Result = TypeVar("Result")
-
-
-class Interrupted(GalscaleError):
-    """The cluster failed, not the input: the work done so far is good."""
 
 
 class RunOptions(TypedDict, total=False):
     """How a long call runs. None of these changes its result."""
 
     workers: int | None
-    block_size: int
-    cluster: str | Cluster | None
+    block_size: int | None
+    cluster: Any
+    dry_run: bool
     overwrite: bool
     progress: bool
 
 
 def blocks(count: int, block_size: int) -> list[slice]:
     return [slice(start, min(start + block_size, count)) for start in range(0, count, block_size)]
-
-
-def add_up(summaries: Iterable[Summary]) -> Summary:
-    total: Summary = {}
-    for summary in summaries:
-        for name, values in summary.items():
-            total[name] = total[name] + values if name in total else values
-    return total
-
-
-@dataclass(frozen=True)
-class Markers:
-    """The done markers of one pass. Each holds its block's summary."""
-
-    folder: Path
-    count: int
-
-    def path(self, block: int) -> Path:
-        return self.folder / f"{block}.npz"
-
-    def __iter__(self) -> Iterator[Summary]:
-        for block in range(self.count):
-            with np.load(self.path(block)) as marker:
-                yield dict(marker)
-
-
-@dataclass(frozen=True)
-class _MarkedTask:
-    task: Callable[[int], Summary]
-    markers: Markers
-
-    def __call__(self, block: int) -> None:
-        summary: dict[str, Any] = self.task(block)
-        with atomic(self.markers.path(block)) as stream:
-            np.savez(stream, **summary)
 
 
 class Runner:
@@ -85,17 +44,20 @@ class Runner:
         self,
         *,
         workers: int | None = None,
-        block_size: int = DEFAULT_BLOCK_SIZE,
-        cluster: str | Cluster | None = None,
+        block_size: int | None = None,
+        cluster: Any = None,
+        dry_run: bool = False,
         overwrite: bool = False,
         progress: bool = True,
     ) -> None:
-        if not 1 <= block_size <= MAX_BLOCK_SIZE:
+        if block_size is not None and not 1 <= block_size <= MAX_BLOCK_SIZE:
             raise GalscaleError(
                 f"--block-size is {block_size}; expected 1 to {MAX_BLOCK_SIZE:,} haloes."
             )
         self.cluster = cluster if isinstance(cluster, Cluster) else Cluster(workers, cluster)
-        self.block_size, self.overwrite, self.progress = int(block_size), overwrite, progress
+        self.asked_block_size = None if block_size is None else int(block_size)
+        self.block_size = self.asked_block_size or DEFAULT_BLOCK_SIZE
+        self.dry_run, self.overwrite, self.progress = dry_run, overwrite, progress
 
     def __enter__(self) -> Runner:
         self.cluster.__enter__()
@@ -104,24 +66,18 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self.cluster.__exit__()
 
-    def run(self, folder: Path, task: Callable[[int], Summary], count: int) -> Markers:
-        """Run `task` on each of `count` blocks that has no marker in `folder` yet."""
-        markers = Markers(folder, count)
-        folder.mkdir(parents=True, exist_ok=True)
-        waiting = [block for block in range(count) if not markers.path(block).exists()]
-        for _ in self.map(folder.name, _MarkedTask(task, markers), waiting, total=count):
-            pass
-        return markers
+    def show(self, plan: Plan) -> None:
+        print(plan.describe(self.cluster))
 
     def map(
-        self, label: str, task: Callable[[Any], Result], keys: Sequence[Any], total: int = 0
+        self, label: str, task: Callable[[Any], Result], keys: Sequence[Any]
     ) -> Iterator[Result]:
         """The results of `task` for each key, in any order."""
         if not keys:
             return
-        client = self.cluster.client(len(keys))
-        results = map(task, keys) if client is None else _on_cluster(client, label, task, keys)
-        with self.bar(label, total or len(keys), "block", max(total - len(keys), 0)) as bar:
+        client, watch = self.cluster.client(len(keys)), self.cluster.watch
+        results = map(task, keys) if client is None else _on(client, watch, label, task, keys)
+        with self.bar(label, len(keys), "block") as bar:
             for result in results:
                 bar.update()
                 yield result
@@ -141,33 +97,54 @@ def _hold(task: list[Callable[[Any], Any]]) -> Callable[[Any], Any]:
     return task[0]
 
 
-def _call(key: Any, task: Callable[[Any], Result]) -> Result | GalscaleError:
+def _call(key: Any, task: Callable[[Any], Result]) -> Result | GalscaleError | OSError:
     try:
         return task(key)
-    except GalscaleError as refusal:  # returned, so that the worker logs no traceback
+    except (GalscaleError, OSError) as refusal:  # returned, so that the worker logs no traceback
         return refusal
 
 
-def _on_cluster(
-    client: Any, label: str, task: Callable[[Any], Result], keys: Sequence[Any]
+def _on(
+    client: Any,
+    watch: Callable[[], None],
+    label: str,
+    task: Callable[[Any], Result],
+    keys: Sequence[Any],
 ) -> Iterator[Result]:
-    from distributed import KilledWorker, as_completed
+    from distributed import KilledWorker
 
     name = f"{label}-{uuid.uuid4().hex}"
     # The task is sent once. Unlike scattered data, the scheduler can remake it if a worker dies.
     shared = client.submit(_hold, [task], key=f"task-{name}")
     pending = set(client.map(_call, keys, task=shared, key=name, pure=False))
+    done: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for future in pending:
+        future.add_done_callback(done.put)
     try:
-        for future in as_completed(pending, loop=client.loop):
-            result = future.result()
+        while pending:
+            future = _patiently(done.get, watch)
+            result = _patiently(future.result, watch)  # its worker may have died meanwhile
             pending.remove(future)
-            if isinstance(result, GalscaleError):
+            if isinstance(result, GalscaleError | OSError):
                 raise result
             yield result
     except KilledWorker as error:
         raise Interrupted(
-            f"Workers kept dying in the {label!r} pass, most likely for lack of memory. "
-            "Run again with fewer --workers, or start afresh with a smaller --block-size."
+            f"Workers kept dying in the {label!r} pass, most likely for lack of memory. Run again "
+            "with more memory for each, or with --overwrite and a smaller --block-size."
+        ) from error
+    except CancelledError as error:
+        raise Interrupted(
+            f"The cluster went away in the {label!r} pass. Run the same command again to go on."
         ) from error
     finally:
-        client.cancel(list(pending))
+        if pending and client.status == "running":
+            client.cancel(list(pending))
+
+
+def _patiently(wait: Callable[..., Result], watch: Callable[[], None]) -> Result:
+    while True:
+        try:
+            return wait(timeout=_WATCH_SECONDS)
+        except (queue.Empty, TimeoutError):
+            watch()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,26 +11,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import zarr
 
-from galscale.engine.claim import WORK_FOLDER, check_whole, read_json
-from galscale.engine.files import signature
-from galscale.errors import GalscaleError
+from galscale.engine.audit import check_sizes, remedy
+from galscale.engine.files import PathLike, as_path, as_path_or_url, digest, read_json, signature
+from galscale.engine.lock import WORK_FOLDER
+from galscale.engine.manifest import MAIN, MANIFEST, ROOT, listed_arrays, read_manifest
+from galscale.errors import Damaged, GalscaleError
 from galscale.schema import FORMAT_VERSION, VARIABLES
 
 if TYPE_CHECKING:
     import xarray as xr
 
-PathLike = str | os.PathLike[str]
+__all__ = ["PathLike", "Store", "as_path"]
+
 _NEVER_ALL_NAN = ("temporal", "static", "peak_mass", "sfr_history", "metallicity_history")
 
 
-def as_path(location: PathLike) -> Path:
-    """An absolute path, which means the same on every worker."""
-    if not isinstance(location, str | os.PathLike):
-        raise GalscaleError(
-            f"Expected a path; got a {type(location).__name__}. Save a dataset with to_zarr "
-            "first, or use galscale.predict, correct and observe, which take datasets."
-        )
-    return Path(location).expanduser().absolute()
+def _for_zarr(path: Path) -> Any:
+    return path if isinstance(path, Path) else str(path)
 
 
 @dataclass(frozen=True)
@@ -39,29 +35,30 @@ class Store:
     """A finished store, or a selection from one that xarray saved. It is cheap to send."""
 
     path: Path
+    """For a URL, an object that reads like a path."""
     attrs: dict[str, Any]
     shapes: dict[str, tuple[int, ...]]
     dims: dict[str, tuple[str, ...]]
+    consolidated: bool
 
     @classmethod
-    def open(cls, location: PathLike, kind: str | None = None) -> Store:
-        path = as_path(location)
-        attrs = _root_attributes(path)
-        record = attrs["galscale"]
-        if record["format_version"] > FORMAT_VERSION:
-            raise GalscaleError(
-                f"{path} has format version {record['format_version']}; this galscale reads up "
-                f"to {FORMAT_VERSION}. Upgrade galscale."
-            )
-        if kind not in (None, record["kind"]):
-            raise GalscaleError(f"{path} holds {record['kind']}; expected a store of {kind}.")
+    def open(cls, location: PathLike, kind: str | None = None, *, additions: bool = True) -> Store:
+        """Without `additions`, damage to what `observe` added is let pass: it may be repairing."""
+        path = as_path_or_url(location)
+        root = read_root(path)
+        attrs = root["attributes"]
+        if kind not in (None, found := attrs["galscale"]["kind"]):
+            raise GalscaleError(f"{path} holds {found}; expected a store of {kind}.")
+        manifest = read_manifest(path)
+        shown = {MAIN, *(attrs.get("observations", ()) if additions else ())}
+        check_sizes(path, {name: entry for name, entry in manifest.items() if name in shown})
         shapes, dims = {}, {}
-        for name, array in zarr.open_group(path, mode="r").arrays():
-            if array.ndim and not (path / name / ("c" + ".0" * array.ndim)).exists():
+        for name, array in zarr.open_group(_for_zarr(path), mode="r").arrays():
+            if MAIN not in manifest:
                 _check_saved_selection(path / name, array)
             shapes[name] = array.shape
             dims[name] = tuple(getattr(array.metadata, "dimension_names", None) or ())
-        store = cls(path, attrs, shapes, dims)
+        store = cls(path, attrs, shapes, dims, listed_arrays(root) is not None)
         store.require("halo_id")
         return store
 
@@ -72,11 +69,14 @@ class Store:
                 "selection of haloes."
             )
         for name in names:
-            if self.dims[name] != VARIABLES[name].dims:
+            if name in VARIABLES and self.dims[name] != VARIABLES[name].dims:
                 raise GalscaleError(
                     f"{self.path / name} has dimensions {self.dims[name]}; expected "
                     f"{VARIABLES[name].dims}. Select haloes with isel and a list or a mask."
                 )
+
+    def __str__(self) -> str:
+        return str(self.path)
 
     @property
     def name(self) -> str:
@@ -84,8 +84,11 @@ class Store:
 
     @property
     def digest(self) -> str:
-        """It changes whenever the contents do."""
-        return signature([self.path])
+        """It changes with the contents, but not with a copy, a repair or an `observe`."""
+        manifest = read_manifest(self.path)
+        if main := manifest.get(MAIN):
+            return digest([main.attributes, main.files])
+        return signature(self.path / name for name in sorted(self.shapes) if name in VARIABLES)
 
     def __len__(self) -> int:
         return self.shapes["halo_id"][0]
@@ -97,44 +100,53 @@ class Store:
     def labels(self, name: str) -> list[str]:
         return self._read(name, slice(None)).tolist()
 
+    def _array(self, name: str) -> zarr.Array:
+        return zarr.open_array(_for_zarr(self.path / name), mode="r", zarr_format=3)
+
     def _read(self, name: str, rows: slice) -> np.ndarray:
         self.require(name)
         try:
-            values = np.asarray(zarr.open_array(self.path / name, mode="r")[rows])
+            array = self._array(name)
+            values = np.asarray(array[rows] if array.ndim else array[...])
         except (ValueError, RuntimeError, OSError) as error:
-            raise GalscaleError(
-                f"{self.path / name} is damaged or truncated ({error}). "
-                "Make the store again with --overwrite."
+            raise Damaged(
+                f"{self.path / name} is damaged or cannot be read ({error}). {remedy(MAIN)}"
             ) from error
-        dtype = VARIABLES[name].dtype
-        return values if dtype == "str" else values.astype(dtype, copy=False)
+        if name not in VARIABLES or VARIABLES[name].dtype == "str":
+            return values
+        return values.astype(VARIABLES[name].dtype, copy=False)
 
     def dataset(self) -> xr.Dataset:
         """A lazy dataset, with one chunk per block."""
         import xarray as xr
 
-        ids = zarr.open_array(self.path / "halo_id", mode="r")
+        ids = self._array("halo_id")
         chunks = {"halo": (ids.shards or ids.chunks)[0]}
-        # Without the store's encoding, any selection can be saved again.
-        listed = zarr.open_group(self.path, mode="r").metadata.consolidated_metadata is not None
-        return xr.open_zarr(self.path, chunks=chunks, consolidated=listed).drop_encoding()
+        dataset = xr.open_zarr(_for_zarr(self.path), chunks=chunks, consolidated=self.consolidated)
+        return dataset.drop_encoding()  # without it, any selection can be saved again
 
 
-def _root_attributes(path: Path) -> dict[str, Any]:
-    root = path / "zarr.json"
-    if not path.exists():
-        raise GalscaleError(f"{path} does not exist.")
-    if root.exists():
-        check_whole(path)
-    elif (path / WORK_FOLDER).exists():
+def read_root(path: Path) -> dict[str, Any]:
+    """The root of a store that is finished, and of a format that this version reads."""
+    root = read_json(path / ROOT)
+    record = root.get("attributes", {}).get("galscale", {})
+    if record.keys() >= {"kind", "format_version"}:
+        if record["format_version"] > FORMAT_VERSION:
+            raise GalscaleError(
+                f"{path} has format version {record['format_version']}; this galscale reads up "
+                f"to {FORMAT_VERSION}. Upgrade galscale."
+            )
+        return root
+    if not root and (path / WORK_FOLDER).exists():
         raise GalscaleError(f"{path} is unfinished. Run the command that made it again to resume.")
-    attrs = read_json(root).get("attributes", {})
-    if "galscale" not in attrs:
-        remedy = "`ingest` makes one; a selection from one keeps its attributes and zarr format 3."
-        if inside := [str(store) for store in sorted(path.glob("*.zarr"))]:
-            remedy = f"Did you mean {' or '.join(inside)}?"
-        raise GalscaleError(f"{path} is not a galscale store. {remedy}")
-    return attrs
+    if (path / MANIFEST).exists():
+        raise Damaged(f"{path / ROOT} is missing, damaged or truncated. {remedy(MAIN)}")
+    if not root and not path.exists():
+        raise GalscaleError(f"{path} does not exist.")
+    advice = "`ingest` makes one; a selection from one keeps its attributes and zarr format 3."
+    if inside := [str(store) for store in sorted(path.glob("*.zarr"))]:
+        advice = f"Did you mean {' or '.join(inside)}?"
+    raise GalscaleError(f"{path} is not a galscale store. {advice}")
 
 
 def _check_saved_selection(folder: Path, array: zarr.Array) -> None:
@@ -142,6 +154,7 @@ def _check_saved_selection(folder: Path, array: zarr.Array) -> None:
     size = array.shards or array.chunks
     if folder.name in _NEVER_ALL_NAN and size[1:] == array.shape[1:] and np.isnan(array.fill_value):
         expected = math.ceil(array.shape[0] / size[0])
-        found = sum(f.is_file() and f.stat().st_size > 0 for f in (folder / "c").rglob("*"))
-        if found < expected:
+        rest = (0,) * (array.ndim - 1)
+        files = (folder / array.metadata.encode_chunk_key((n, *rest)) for n in range(expected))
+        if (found := sum(f.exists() and f.stat().st_size > 0 for f in files)) < expected:
             raise GalscaleError(f"{folder} has {found} of its {expected} chunks. Save it again.")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from galscale.buckets import Buckets
-from galscale.engine.output import BlockWriter
-from galscale.engine.passes import Summary
+from galscale.engine.arrays import BlockWriter
+from galscale.engine.markers import Summary
 from galscale.halos import environment
 from galscale.halos.cells import CoarseGrid
 from galscale.pipeline.sorting import FEATURE_PREFIX, TRACER_RECORD, SortedFiles

@@ -12,8 +12,11 @@ import numpy as np
 from galscale.atomic import atomic
 from galscale.columns import Columns, joined, take
 from galscale.engine.files import signature
-from galscale.engine.output import CHUNK_ROWS, BlockWriter, Output
-from galscale.engine.passes import Runner, RunOptions, Summary, add_up, blocks
+from galscale.engine.arrays import CHUNK_ROWS, BlockWriter
+from galscale.engine.markers import Summary, add_up
+from galscale.engine.output import Output
+from galscale.engine.passes import Runner, RunOptions, blocks
+from galscale.pipeline.costs import paint_plan
 from galscale.engine.store import PathLike, Store, as_path
 from galscale.errors import GalscaleError, check_mass
 from galscale.light import LightTable, build_table
@@ -23,92 +26,11 @@ from galscale.pipeline import galaxies as steps
 from galscale.pipeline.compatibility import catalogue_attributes, check_fit
 from galscale.pipeline.description import Description, describe_store, feature_labels, labels
 from galscale.pipeline.galaxies import CorrectionSettings
+from galscale.pipeline.paint_passes import FinishBlock, PredictBlock, input_blocks
 from galscale.pipeline.statistics import borrowed_statistics
 from galscale.schema import FEATURES, FILTERS, GALAXY_TYPES, SHARED_VARIABLES, Flag
 
 log = logging.getLogger("galscale")
-
-
-def _scratch_file(scratch: Path, block: int) -> Path:
-    return scratch / f"galaxies.{block}.npz"
-
-
-@dataclass(frozen=True)
-class PredictBlock:
-    """Predicts and modifies the haloes of one block of the input that are heavy enough."""
-
-    halos: Store
-    blocks: list[slice]
-    labels: Labels
-    model: Model
-    edges: np.ndarray
-    min_mass: float
-    settings: CorrectionSettings
-    scratch: Path
-
-    def __call__(self, number: int) -> Summary:
-        block = self.blocks[number]
-        shared = self.halos.read(SHARED_VARIABLES, block)
-        # One chunk at a time, because the features are many times larger than the galaxies.
-        pieces = []
-        for rows in blocks(block.stop - block.start, CHUNK_ROWS):
-            in_store = slice(block.start + rows.start, block.start + rows.stop)
-            features = self.halos.read(self.labels, in_store)
-            pieces.append(self._galaxies(features | take(shared, rows)))
-        summary = add_up(
-            {n: piece.pop(n) for n in ("imputed", "sums") if n in piece} for piece in pieces
-        )
-        columns = joined(pieces)
-        with atomic(_scratch_file(self.scratch, number)) as stream:
-            np.savez(stream, allow_pickle=False, **columns)
-        centrals = columns["is_central"]
-        return summary | {"galaxies": np.array([centrals.sum(), (~centrals).sum()])}
-
-    def _galaxies(self, columns: Columns) -> Columns:
-        if not (kept := columns["peak_mass"] >= np.float32(self.min_mass)).all():
-            columns = take(columns, kept)
-        correct = self.settings.stage != "predicted"
-        columns |= steps.predict_block(columns, self.model, self.labels, amplitudes=correct)
-        if correct:
-            columns |= steps.modify_block(columns, self.model, self.edges, self.settings)
-        spent = {*self.labels, *steps.AMPLITUDES.values()}
-        return {name: values for name, values in columns.items() if name not in spent}
-
-
-@dataclass(frozen=True)
-class FinishBlock:
-    """Normalises, summarises, observes and writes one block of the output."""
-
-    blocks: list[slice]
-    first_rows: np.ndarray
-    """The output row at which each input block's galaxies start, and then their total."""
-    scratch: Path
-    model: Model
-    edges: np.ndarray
-    statistics: Columns
-    table: LightTable
-    assumed_metallicity: float | None
-    names: list[str]
-    writer: BlockWriter
-
-    def _gather(self, rows: slice) -> Columns:
-        first, last = np.searchsorted(self.first_rows, [rows.start, rows.stop - 1], "right") - 1
-        pieces = []
-        for block in range(first, last + 1):
-            start = self.first_rows[block]
-            share = slice(max(rows.start - start, 0), rows.stop - start)
-            with np.load(_scratch_file(self.scratch, block)) as columns:
-                pieces.append(take(columns, share))
-        return joined(pieces)
-
-    def __call__(self, number: int) -> Summary:
-        columns = self._gather(self.blocks[number])
-        if self.statistics:
-            columns |= steps.normalise_block(columns, self.model, self.statistics)
-        columns |= steps.summarise_block(columns, self.edges)
-        columns |= steps.observe_block(columns, self.table, self.assumed_metallicity)
-        self.writer.write(self.blocks[number], {name: columns[name] for name in self.names})
-        return {"flagged": np.array([np.count_nonzero(columns["flags"] & flag) for flag in Flag])}
 
 
 def paint(
@@ -148,7 +70,7 @@ def paint(
     settings = CorrectionSettings.checked(seed, realisation, stage, filters)
     description, features = describe_store(store), feature_labels(store)
     min_mass = _mass_cut(min_mass, description, trained)
-    check_fit(trained, description, features, str(store.path))
+    check_fit(trained, description, features, str(store))
     trained.verify()
     edges = description.grid.edges
     table = build_table(library, edges)
@@ -159,37 +81,44 @@ def paint(
         "model_digest": trained.digest,
         "library": library,
         "statistics_from": [zlib.crc32(values.tobytes()) for values in statistics.values()],
-        "halo_files": signature([store.path]),
+        "halo_files": store.digest,
     }
-    path = as_path(galaxies)
-    output = Output(
-        path, "galaxies", recipe, block_size=runner.block_size, overwrite=runner.overwrite
-    )
+    path, shapes = as_path(galaxies), _shapes(store, trained, table)
+    output = Output(path, "galaxies", recipe, runner)
     attrs: dict[str, Any] = catalogue_attributes(trained, store.attrs, features) | choices
-    if output.finished:
+    if runner.dry_run:
+        runner.show(paint_plan(store, min_mass, shapes, output.block_size))
         return path
 
-    inputs = blocks(len(store), runner.block_size)
-    predict = PredictBlock(
-        store, inputs, features, trained, edges, min_mass, settings, output.scratch
-    )
-    with runner, output.discarded_on_refusal():
-        markers = runner.run(output.markers("predict"), predict, len(inputs))
-        totals = add_up(markers)
-        first_rows = np.cumsum([0, *(marker["galaxies"].sum() for marker in markers)])
+    with runner, output:
+        if output.finished:
+            return path
+        inputs = blocks(len(store), output.block_size)
+        predict = PredictBlock(
+            store, inputs, features, trained, edges, min_mass, settings, output.scratch
+        )
+        if (damaged := output.damaged_blocks) is None:
+            markers = output.run("predict", predict, len(inputs))
+            totals = add_up(markers)
+            first_rows = np.cumsum([0, *(marker["galaxies"].sum() for marker in markers)])
+            if stage == "normalised" and not statistics:
+                statistics = steps.statistics_from_sums(totals["sums"])
+            attrs["imputed_fractions"] = _report_imputed(totals, trained)
+        else:
+            first_rows = np.array(output.kept["first_rows"])
+            statistics = {name: np.array(each) for name, each in output.kept["statistics"].items()}
+            rows = blocks(int(first_rows[-1]), output.block_size)
+            needed = {n for block in damaged for n in input_blocks(first_rows, rows[block])}
+            output.run("predict", predict, sorted(needed))
         count = _report_selection(int(first_rows[-1]), len(store), min_mass)
-        if stage == "normalised" and not statistics:
-            statistics = steps.statistics_from_sums(totals["sums"])
 
-        shapes = _shapes(store, trained, table)
         constants = labels(description.grid, shapes) | {"band": table.bands, "line": table.lines}
         if statistics:
-            constants |= statistics | {
-                "galaxy_type": GALAXY_TYPES,
-                "history": trained.card.histories,
-            }
+            constants |= statistics
+            constants |= {"galaxy_type": GALAXY_TYPES, "history": trained.card.histories}
+        writer = output.allocate(count, shapes, constants)
         finish = FinishBlock(
-            blocks=blocks(count, runner.block_size),
+            blocks=output.blocks,
             first_rows=first_rows,
             scratch=output.scratch,
             model=trained,
@@ -198,18 +127,13 @@ def paint(
             table=table,
             assumed_metallicity=attrs.get("assumed_metallicity"),
             names=list(shapes),
-            writer=output.allocate(count, shapes, constants),
+            writer=writer,
         )
-        flagged = add_up(runner.run(output.markers("observe"), finish, len(finish.blocks)))
-
-    attrs |= {
-        "halos": str(store.path),
-        "library": table.provenance,
-        "left_out": len(store) - count,
-        "imputed_fractions": _report_imputed(totals, trained),
-        "flag_counts": _report_flags(flagged["flagged"]),
-    }
-    output.finish(attrs)
+        flagged = add_up(output.fill("observe", finish))
+        if damaged is None:
+            attrs["flag_counts"] = _report_flags(flagged["flagged"])
+        attrs |= {"halos": str(store), "library": table.provenance, "left_out": len(store) - count}
+        output.finish(attrs, kept={"first_rows": first_rows, "statistics": statistics})
     log.info(f"Wrote {count:,} galaxies to {path}, with light from {library}.")
     return path
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from galscale.buckets import Buckets, as_records
-from galscale.engine.passes import Summary
+from galscale.engine.markers import Summary
 from galscale.errors import GalscaleError
 from galscale.halos.cells import CURVE_BITS, CoarseGrid, curve_key
 from galscale.halos.environment import wrap

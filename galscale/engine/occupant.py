@@ -1,0 +1,61 @@
+"""What an output path holds already, and whether a run may write there."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from galscale.engine.files import read_json
+from galscale.engine.lock import WORK_FOLDER
+from galscale.engine.manifest import MAIN, ROOT, Manifest, listed_arrays, read_manifest
+from galscale.engine.workspace import Workspace, workspaces
+from galscale.errors import Damaged, GalscaleError
+
+
+@dataclass(frozen=True)
+class Occupant:
+    manifest: Manifest
+    unfinished: dict[str, Workspace]
+    arrays: dict[str, list[str]]
+    """All that galscale wrote or began to write, by entry."""
+
+
+def inspect(path: Path, kind: str, name: str = MAIN, overwrite: bool = False) -> Occupant:
+    """Refuse a path that holds anything but galscale's own store of this kind."""
+    unfinished = workspaces(path)
+    arrays = {entry: list(workspace.arrays) for entry, workspace in unfinished.items()}
+    found = unfinished[MAIN].kind if MAIN in unfinished else None
+    try:
+        manifest = read_manifest(path)
+    except Damaged:
+        if name != MAIN or not overwrite:
+            raise
+        manifest, found = {}, kind
+        arrays.setdefault(MAIN, []).extend(listed_arrays(read_json(path / ROOT)) or ())
+    for entry, written in manifest.items():
+        arrays.setdefault(entry, []).extend(written.arrays)
+    if name != MAIN:
+        _check_name(name)
+    elif (found := manifest[MAIN].kind if MAIN in manifest else found) not in (None, kind):
+        raise GalscaleError(
+            f"{path} holds {found}, and this command writes {kind}. Choose another output path."
+        )
+    elif found is None and not _is_empty(path):
+        raise GalscaleError(
+            f"{path} holds something that galscale did not write, and not even --overwrite "
+            "removes that. Choose another output path."
+        )
+    return Occupant(manifest, unfinished, arrays)
+
+
+def _is_empty(path: Path) -> bool:
+    if not path.is_dir():
+        return not path.exists()
+    return all(each.name == WORK_FOLDER for each in path.iterdir())
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise GalscaleError(
+            f"--name is {name!r}; expected up to 64 letters, digits and underscores, with a "
+            "letter first."
+        )
