@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from galscale.pipeline.download import download
     from galscale.pipeline.export import export
     from galscale.pipeline.ingest import ingest, synth
+    from galscale.pipeline.inspection import info, verify
     from galscale.pipeline.observe import library, observe
     from galscale.pipeline.paint import paint
     from galscale.pipeline.resolution import resolution
@@ -26,6 +27,7 @@ _MODULES = {
     **dict.fromkeys(("correct", "held_out", "open", "predict"), "pipeline.datasets"),
     **dict.fromkeys(("ingest", "synth"), "pipeline.ingest"),
     **dict.fromkeys(("library", "observe"), "pipeline.observe"),
+    **dict.fromkeys(("info", "verify"), "pipeline.inspection"),
     "download": "pipeline.download",
     "export": "pipeline.export",
     "paint": "pipeline.paint",
@@ -44,6 +46,7 @@ __all__ = [
     "download",
     "export",
     "held_out",
+    "info",
     "ingest",
     "library",
     "load_model",
@@ -56,6 +59,7 @@ __all__ = [
     "run",
     "synth",
     "train",
+    "verify",
 ]
 
 

@@ -27,7 +27,8 @@ def atomic(path: Path, staging: Path | None = None) -> Iterator[BinaryIO]:
 @contextmanager
 def recording() -> Iterator[list[Path]]:
     """A list that gains each file which this thread writes with `atomic`."""
-    token = _WRITTEN.set(written := [])
+    written: list[Path] = []
+    token = _WRITTEN.set(written)
     try:
         yield written
     finally:

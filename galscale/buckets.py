@@ -47,7 +47,9 @@ class Buckets:
         keys = keys[order].astype(np.int64)
         starts = np.flatnonzero(np.diff(keys, prepend=-1))
         with atomic(self._path(part, "index")) as stream:
-            np.save(stream, np.stack([np.append(keys[starts], 2**62), np.append(starts, len(keys))]))
+            np.save(
+                stream, np.stack([np.append(keys[starts], 2**62), np.append(starts, len(keys))])
+            )
         with atomic(self._path(part, "records")) as stream:
             np.lib.format.write_array_header_2_0(
                 stream, np.lib.format.header_data_from_array_1_0(records)

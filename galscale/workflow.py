@@ -14,6 +14,7 @@ from galscale.engine.store import PathLike, as_path
 from galscale.errors import Changed, GalscaleError
 from galscale.light import build_table
 from galscale.model.folder import load_model, starter_model
+from galscale.pipeline.costs import PAINTING_ADDS
 from galscale.pipeline.galaxies import CorrectionSettings
 from galscale.pipeline.ingest import ingest
 from galscale.pipeline.paint import paint
@@ -70,7 +71,7 @@ def run(
                 raise
             measure(**options)
         if runner.dry_run and not (halos / "zarr.json").exists():
-            print("Painting adds about a sixth to the bytes and a third to the core-hours.")
+            print(PAINTING_ADDS)
             return galaxies
         paint(
             halos,

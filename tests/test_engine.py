@@ -19,7 +19,8 @@ from hypothesis import strategies as st
 import galscale
 from galscale import GalscaleError
 from galscale.buckets import Buckets, as_records
-from galscale.engine.output import BlockWriter, Output
+from galscale.engine.arrays import BlockWriter
+from galscale.engine.output import Output
 from galscale.engine.passes import Runner
 from tests.helpers import assert_same, ingested, loaded, plain_arrays
 
@@ -62,9 +63,10 @@ def crash_at(monkeypatch, row):
 
     def failing(self, rows, columns):
         write(self, rows, columns)
-        written.append(rows.start)
-        if rows.start == row:
-            raise Crash
+        if rows.start is not None:  # not the small arrays
+            written.append(rows.start)
+            if rows.start == row:
+                raise Crash
 
     monkeypatch.setattr(BlockWriter, "write", failing)
     return written
@@ -118,16 +120,15 @@ def test_an_interrupted_overwrite_resumes(tmp_path, monkeypatch, serial):
     assert not written
 
 
-def crash_in_galaxies(output, attrs, finish=Output.finish):
+def crash_in_galaxies(output, attrs, finish=Output.finish, **_):
     if output.kind == "galaxies":
         raise Crash
     finish(output, attrs)
 
 
-@pytest.mark.parametrize("file", ["zarr.json", "subhalo_mass/c.0"])
-def test_a_truncated_store_is_not_taken_as_finished_and_can_be_replaced(file, tmp_path):
+def test_a_store_with_a_damaged_manifest_is_refused_and_can_be_replaced(tmp_path):
     before = ingested(plain_arrays(), tmp_path)
-    os.truncate(tmp_path / "halos.zarr" / file, 50)
+    os.truncate(tmp_path / "halos.zarr" / "halo_id" / "manifest.json", 50)
     with pytest.raises(GalscaleError, match=r"truncated.*--overwrite"):
         galscale.ingest(tmp_path / "halos.npz", tmp_path / "halos.zarr")
     assert_same(before, ingested(plain_arrays(), tmp_path, overwrite=True))
@@ -242,7 +243,7 @@ def test_a_killed_script_resumes_and_needs_no_main_guard(
         "model='starter', block_size=100, workers=2)"
     )
     with subprocess.Popen([sys.executable, script], start_new_session=True) as process:
-        while process.poll() is None and not any(path.glob(".galscale/done/observe/*.npz")):
+        while process.poll() is None and not any(path.glob(".galscale/*/done/observe/*.npz")):
             time.sleep(0.01)
         os.killpg(process.pid, signal.SIGKILL)
     assert not (path / "zarr.json").exists()

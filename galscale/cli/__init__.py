@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import galscale
 from galscale.cli.arguments import build_parser
+from galscale.cli.stores import outline
 from galscale.errors import GalscaleError
 
 _INTERRUPTED = 130
@@ -21,7 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.propagate = False  # TensorFlow gives the root logger a handler of its own
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
-        getattr(galscale, command)(**settings)
+        result = getattr(galscale, command)(**settings)
+        if command == "info":
+            print(*outline(result), sep="\n")
     except (GalscaleError, OSError) as error:
         print(f"galscale {command}: {error}", file=sys.stderr)
         return 1

@@ -182,8 +182,8 @@ class Output:
         layouts: dict[str, Any] = {n: ((count, *s), self.block_size) for n, s in shapes.items()}
         layouts |= {name: (each.shape, None) for name, each in values.items()}
         self._arrays = {
-            name: Array(name, self.name, *layout, as_json((attrs or {}).get(name, {})))
-            for name, layout in layouts.items()
+            name: Array(name, self.name, shape, block_size, as_json((attrs or {}).get(name, {})))
+            for name, (shape, block_size) in layouts.items()
         }
         names = [array.name for array in self._arrays.values()]
         if self._entry is None:

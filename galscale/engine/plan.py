@@ -23,7 +23,8 @@ class Plan:
         hours = self.core_seconds / 3600
         time = f"{hours:,.0f}" if hours >= 100 else f"{hours:.2g}"
         if cores := cluster.cores():
-            time += f" (at best {tqdm.format_interval(self.core_seconds / cores)} on {cores:,} cores)"
+            shortest = tqdm.format_interval(self.core_seconds / cores)
+            time += f" (at best {shortest} on {cores:,} cores)"
         memory = size(self.worker_memory)
         if (granted := cluster.worker_memory()) and granted < self.worker_memory:
             memory += f", but the cluster file grants {size(granted)}: ask for more"
@@ -44,5 +45,3 @@ class Plan:
 
 def size(bytes: float) -> str:
     return tqdm.format_sizeof(bytes, "B")
-
-

@@ -18,6 +18,11 @@ _READ_SECONDS = {"synthetic": 1.0e-6, "consistent-trees": 1.5e-6}  # per row
 _OTHER_READ_SECONDS = 0.7e-6
 _SAMPLED_CHUNKS = 32
 
+PAINTING_ADDS = (
+    f"Painting adds 0.35 GB and {_PAINT_SECONDS * 1e6 / 3600:.2g} core-hours per million haloes, "
+    "and about as many files again."
+)
+
 _HALO_VARIABLES = [
     *("halo_id", "is_central", "host_id", "subhalo_mass", "peak_mass", "host_mass", "flags"),
     *("position", "velocity", "infall_time", "subhalo_mass_history", "host_mass_history"),

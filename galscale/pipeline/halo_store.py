@@ -5,24 +5,22 @@ import math
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from galscale.buckets import Buckets
-from galscale.engine.files import signature
-from galscale.engine.output import Output
 from galscale.engine.markers import Summary, add_up
+from galscale.engine.output import Output
 from galscale.engine.passes import Runner, RunOptions
-from galscale.pipeline.costs import ingest_plan
 from galscale.engine.store import PathLike, as_path
 from galscale.errors import GalscaleError, check_choice, check_mass
 from galscale.halos import environment
 from galscale.halos.cells import CoarseGrid
 from galscale.halos.features import CIRCULAR_VELOCITIES
 from galscale.halos.histories import Sampling
-from galscale.model.folder import load_model
 from galscale.pipeline.assembly import AssembleBlock, Layout, Surroundings, plan_blocks
+from galscale.pipeline.costs import ingest_plan
 from galscale.pipeline.description import Description, labels
 from galscale.pipeline.sorting import (
     BUCKET_BITS,
@@ -31,13 +29,9 @@ from galscale.pipeline.sorting import (
     refuse_duplicates,
     resolution_limit,
 )
-from galscale.readers import open_source
-from galscale.readers.options import ReadOptions
 from galscale.schema import DEFAULT_MIN_MASS, DEFAULT_TRACER_MASS
 from galscale.source import Preparation, Request, Source
 from galscale.timegrid import TimeGrid
-
-
 
 log = logging.getLogger("galscale")
 

@@ -1,41 +1,16 @@
 """`ingest` and `synth`: a source of haloes becomes a halo store."""
 
-import logging
-import math
-from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
-import numpy as np
-
-from galscale.buckets import Buckets
 from galscale.engine.files import signature
-from galscale.engine.output import Output
-from galscale.engine.passes import Runner, RunOptions, Summary, add_up, blocks
+from galscale.engine.passes import RunOptions
 from galscale.engine.store import PathLike, as_path
-from galscale.errors import GalscaleError, check_choice, check_mass
-from galscale.halos import environment
-from galscale.halos.cells import CoarseGrid
-from galscale.halos.features import CIRCULAR_VELOCITIES
-from galscale.halos.histories import Sampling
 from galscale.model.folder import load_model
-from galscale.pipeline.assembly import AssembleBlock, Layout, Surroundings, plan_blocks
-from galscale.pipeline.description import Description, labels
-from galscale.pipeline.sorting import (
-    BUCKET_BITS,
-    SortedFiles,
-    SortPart,
-    refuse_duplicates,
-    resolution_limit,
-)
 from galscale.pipeline.halo_store import IngestSettings, build_halo_store
 from galscale.readers import open_source
 from galscale.readers.options import ReadOptions
 from galscale.schema import DEFAULT_MIN_MASS, DEFAULT_TRACER_MASS
-from galscale.source import Preparation, Request, Source
-from galscale.timegrid import TimeGrid
-
 
 
 def ingest(

@@ -3,27 +3,22 @@
 import logging
 import zlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from galscale.atomic import atomic
-from galscale.columns import Columns, joined, take
-from galscale.engine.files import signature
-from galscale.engine.arrays import CHUNK_ROWS, BlockWriter
 from galscale.engine.markers import Summary, add_up
 from galscale.engine.output import Output
 from galscale.engine.passes import Runner, RunOptions, blocks
-from galscale.pipeline.costs import paint_plan
 from galscale.engine.store import PathLike, Store, as_path
 from galscale.errors import GalscaleError, check_mass
 from galscale.light import LightTable, build_table
 from galscale.model.folder import Model, load_model
-from galscale.model.inputs import Labels
 from galscale.pipeline import galaxies as steps
 from galscale.pipeline.compatibility import catalogue_attributes, check_fit
+from galscale.pipeline.costs import paint_plan
 from galscale.pipeline.description import Description, describe_store, feature_labels, labels
 from galscale.pipeline.galaxies import CorrectionSettings
 from galscale.pipeline.paint_passes import FinishBlock, PredictBlock, input_blocks
