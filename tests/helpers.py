@@ -1,11 +1,13 @@
 """Inputs and comparisons that several test files use."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
 import galscale
+from galscale.engine.arrays import BlockWriter
 from galscale.timegrid import PLANCK_2015, TNG_SCALE_FACTORS
 
 MULTIFILE = Path(__file__).parent / "data" / "gadget4_L12_n32_multifile"
@@ -60,3 +62,43 @@ def assert_same(first, second, rtol=1e-5):
             )
         else:
             xr.testing.assert_equal(values, second.variables[name])
+
+
+class Crash(Exception):
+    pass
+
+
+def crash_at(monkeypatch, row):
+    """Fail after writing the block that starts at `row`, and list the blocks that are written."""
+    written, write = [], BlockWriter.write
+
+    def failing(self, rows, columns):
+        write(self, rows, columns)
+        if rows.start is not None:  # not the small arrays
+            written.append(rows.start)
+            if rows.start == row:
+                raise Crash
+
+    monkeypatch.setattr(BlockWriter, "write", failing)
+    return written
+
+
+def damage(file, fault):
+    content = bytearray(file.read_bytes())
+    if fault == "missing":
+        file.unlink()
+    elif fault == "truncated":
+        file.write_bytes(content[: len(content) // 2])
+    else:
+        # In JSON, a flipped space could still read the same.
+        place = re.compile(rb"\S").search(content, len(content) // 2).start()
+        content[place] ^= 1
+        file.write_bytes(content)
+
+
+def contents(store, exact=False):
+    """Every file of a store, without the date that it was made on unless `exact`."""
+    files = {str(f.relative_to(store)): f.read_bytes() for f in store.rglob("*") if f.is_file()}
+    for name in () if exact else ("zarr.json", "halo_id/manifest.json"):
+        files[name] = re.sub(rb'"(created|checksum)": "[^"]*"', b"", files[name])
+    return files

@@ -19,10 +19,9 @@ from hypothesis import strategies as st
 import galscale
 from galscale import GalscaleError
 from galscale.buckets import Buckets, as_records
-from galscale.engine.arrays import BlockWriter
 from galscale.engine.output import Output
 from galscale.engine.passes import Runner
-from tests.helpers import assert_same, ingested, loaded, plain_arrays
+from tests.helpers import Crash, assert_same, crash_at, ingested, loaded, plain_arrays
 
 
 @given(
@@ -43,6 +42,31 @@ def test_buckets_return_exactly_the_records_of_their_keys(tmp_path_factory, part
     assert buckets.gather(keys, buckets.dtype(), limit=len(expected) - 1) is None
 
 
+@given(st.lists(st.lists(st.integers(0, 40), max_size=30), min_size=1, max_size=7), st.data())
+def test_merged_buckets_hold_the_same_records_in_fewer_places(tmp_path_factory, parts, data):
+    buckets = Buckets(tmp_path_factory.mktemp("b"), "test", range(len(parts)))
+    for part, keys in enumerate(parts):
+        columns = {"key": np.array(keys, int), "part": np.full(len(keys), part)}
+        buckets.write(part, columns["key"], as_records(columns))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("galscale.buckets._FAN_IN", 3)
+        merged = buckets.merged(np.array([buckets.merge(part) for part in buckets.parts]))
+    keys = np.array(list(data.draw(st.sets(st.integers(0, 45)))), int)
+    found = [sorted(each.gather(keys, each.dtype()).tolist()) for each in (buckets, merged)]
+    assert found[0] == found[1]
+    assert (buckets.totals(41) == merged.totals(41)).all()
+    low, high = merged.bounds.T
+    assert all(((low <= key) & (key < high)).sum() == -(-len(parts) // 3) for key in keys)
+
+
+def test_merging_changes_no_halo(tmp_path, monkeypatch, serial):
+    arrays = plain_arrays(300, box_size=20.0)
+    plain = ingested(arrays, tmp_path, "plain")
+    monkeypatch.setattr("galscale.pipeline.halo_store._MOST_PARTS", {"halos": 2, "tracers": 2})
+    monkeypatch.setattr("galscale.buckets._FAN_IN", 3)
+    assert_same(plain, ingested(arrays, tmp_path, "merged", block_size=60))
+
+
 def test_plain_xarray_opens_a_finished_store_with_its_provenance(synthetic_galaxies):
     galaxies = xr.open_zarr(synthetic_galaxies)
     assert set(galaxies.coords) >= {"halo_id", "time", "time_start", "band", "line"}
@@ -51,25 +75,6 @@ def test_plain_xarray_opens_a_finished_store_with_its_provenance(synthetic_galax
     assert (record["format_version"], record["version"]) == (1, galscale.__version__)
     assert record["recipe"]["model_digest"] == galscale.load_model("starter").digest
     assert not (synthetic_galaxies / ".galscale").exists()
-
-
-class Crash(Exception):
-    pass
-
-
-def crash_at(monkeypatch, row):
-    """Fail after writing the block that starts at `row`, and list the blocks that are written."""
-    written, write = [], BlockWriter.write
-
-    def failing(self, rows, columns):
-        write(self, rows, columns)
-        if rows.start is not None:  # not the small arrays
-            written.append(rows.start)
-            if rows.start == row:
-                raise Crash
-
-    monkeypatch.setattr(BlockWriter, "write", failing)
-    return written
 
 
 @pytest.mark.parametrize("command", ["synth", "paint"])
