@@ -6,8 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.source import Branches, Part, Request, Tracers
+
+ROWS_PER_HALO = 48
+"""Roughly the tree rows for each subhalo of the last snapshot."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,11 @@ class Subhaloes:
     velocity: np.ndarray
     vmax: np.ndarray | None
     half_mass_radius: np.ndarray | None
+
+    @classmethod
+    def of(cls, ids: np.ndarray, central: np.ndarray, columns: Columns) -> "Subhaloes":
+        names = ("mass", "position", "velocity", "vmax", "radius")
+        return cls(ids, central, *(columns[name] for name in names))
 
 
 def main_branches(

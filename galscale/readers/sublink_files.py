@@ -1,0 +1,114 @@
+"""Where SubLink's trees and their catalogues lie."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from galscale.errors import GalscaleError
+from galscale.readers.catalogues import CATALOGUE_NAME, Catalogue, absent_catalogues, find_outputs
+from galscale.readers.reader import open_hdf5
+from galscale.readers.tables import JoinedTable, file_number, siblings
+
+_TREE_FILES = "tree_extended*.hdf5"
+_TREE_FOLDERS = (".", "trees", "postprocessing/trees", "output/trees", "../postprocessing/trees")
+_OTHER_TREES = ("tree*", "forest*", "*/trees/*", "../postprocessing/trees/*", "*/tree_*.dat")
+
+
+def find_trees(path: Path) -> Path | None:
+    """One of the tree files. Those that follow dark matter come before SubLink_gal's."""
+    if path.is_file():
+        return path if path.match(_TREE_FILES) else None
+    folders = (path / f / kind for kind in (".", "SubLink", "SubLink_gal") for f in _TREE_FOLDERS)
+    for folder in folders:
+        beside = ".." in folder.parts[len(path.parts) :]
+        if beside and path.resolve().name != "output":
+            continue
+        if found := min(folder.glob(_TREE_FILES), default=None):
+            return found
+    return None
+
+
+def catalogues_alone(path: Path) -> Path | None:
+    """The folder of a run's group catalogues, if `path` is or holds them and no kind of tree."""
+    if CATALOGUE_NAME.fullmatch(path.name):
+        return path.parents[1] if CATALOGUE_NAME.fullmatch(path.parent.name) else path.parent
+    if path.is_dir() and not any(any(path.glob(pattern)) for pattern in _OTHER_TREES):
+        return next((f for f in (path, path / "output") if find_outputs(f, CATALOGUE_NAME)), None)
+    return None
+
+
+def refuse_catalogues_alone(folder: Path) -> GalscaleError:
+    run = folder.parent if folder.name == "output" else folder
+    if trees := find_trees(run):
+        return GalscaleError(f"A group catalogue is no source. Give the trees: {trees.parent}.")
+    message = (
+        f"{folder} holds group catalogues, but {run / 'postprocessing/trees/SubLink'}/"
+        "tree_extended.K.hdf5 (or GADGET-4's trees.hdf5) is missing. Get the trees; if they lie "
+        "elsewhere, give them as the source and this folder as --catalogues."
+    )
+    try:
+        for file in list(find_outputs(folder, CATALOGUE_NAME).values())[-1:]:
+            Catalogue(file).tables()
+    except GalscaleError as refusal:
+        message += f"\nAlso, {refusal}"
+    return GalscaleError(message)
+
+
+def tree_table(member: Path) -> JoinedTable:
+    """All the tree files as one table. They have no header to say how many there should be."""
+    numbers = [0]
+    if file_number(member) is not None:
+        stem = member.name.split(".")[0]
+        numbers = [file_number(path) or 0 for path in member.parent.glob(f"{stem}.*.hdf5")]
+    files, lengths = siblings(member, max(numbers) + 1), []
+    for path in files:
+        with open_hdf5(path) as file:
+            lengths.append(getattr(file["SubhaloID"], "size", 0) or 0)
+    if not sum(lengths):
+        raise GalscaleError(f"{member} holds no subhaloes.")
+    return JoinedTable("/", files, tuple(lengths))
+
+
+def catalogue_folder(trees: Path) -> Path:
+    """The folder, beside the trees or above them in the run's, that holds catalogues."""
+    folder = run = trees.absolute().parent
+    for names in (("SubLink", "SubLink_gal"), ("trees",), ("postprocessing", "output")):
+        run = run.parent if run.name in names else run
+    between = [folder, *folder.parents[: len(folder.parts) - len(run.parts)]]
+    candidates = (each for parent in between for each in (parent / "output", parent))
+    return next((f for f in candidates if find_outputs(f, CATALOGUE_NAME)), run / "output")
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    """The catalogues that are there, under the trees' `SnapNum`."""
+
+    folder: Path
+    files: dict[int, Path]
+
+    @classmethod
+    def find(cls, folder: Path, last: int) -> "Snapshots":
+        files = find_outputs(folder, CATALOGUE_NAME)
+        if last not in files and len(files) == last + 1 and max(files) > last + 1:
+            # CAMELS gave its 34 outputs new numbers, up to 90, after trees had been built.
+            files = dict(enumerate(files.values()))
+        return cls(folder, {number: file for number, file in files.items() if number <= last})
+
+    def require(self, numbers: np.ndarray, reason: str) -> None:
+        if missing := [number for number in numbers.tolist() if number not in self.files]:
+            names = absent_catalogues(self.folder, missing, next(iter(self.files.values()), None))
+            raise GalscaleError(
+                f"{names}. {reason} If the catalogues lie elsewhere, name their folder with "
+                "--catalogues."
+            )
+
+    def times(self) -> dict[int, float]:
+        times = {number: Catalogue(file).time() for number, file in self.files.items()}
+        for earlier, later in zip(times, list(times)[1:], strict=False):
+            if times[later] <= times[earlier]:
+                raise GalscaleError(
+                    f"{self.files[later]} is not later than {self.files[earlier]}. Use the "
+                    "catalogues of one run, under their own names."
+                )
+        return times
