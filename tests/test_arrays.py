@@ -8,7 +8,7 @@ import zarr
 
 import galscale
 from galscale import GalscaleError
-from tests.helpers import assert_same, ingested, loaded, plain_arrays
+from tests.helpers import AGES, assert_same, ingested, loaded, plain_arrays
 
 DIMS = {
     "halo_id": "halo",
@@ -200,3 +200,47 @@ def test_unknown_formats_are_refused(tmp_path, example_halos):
     ]:
         with pytest.raises(GalscaleError, match=message):
             galscale.ingest(source, tmp_path / "h", **settings)
+
+
+def cut_by_hand(arrays, count):
+    histories = {n: v[:, :count] for n, v in arrays.items() if n.endswith("_history")}
+    return arrays | histories | {"redshift": arrays["redshift"][:count]}
+
+
+def test_snapshot_equals_arrays_cut_by_hand_whatever_their_order(arrays, tmp_path, caplog):
+    expected = ingested(cut_by_hand(arrays, 51), tmp_path, "cut")
+    final = {"velocity": np.ones((200, 3))}
+    assert_same(ingested(arrays | final, tmp_path, "early", snapshot=50), expected)
+    assert "is_central is taken to hold" in caplog.text
+    flipped = {n: v[:, ::-1] for n, v in arrays.items() if n.endswith("_history")}
+    flipped["redshift"] = arrays["redshift"][::-1]
+    assert_same(ingested(arrays | flipped, tmp_path, "flipped", snapshot=49), expected)
+
+
+def test_a_satellite_is_a_central_before_it_falls_in(tmp_path):
+    arrays = plain_arrays(3) | {"halo_id": np.arange(3), "host_id": np.zeros(3, int)}
+    arrays["is_central"] = np.array([True, False, False])
+    arrays["inside_host_history"] = np.arange(100) >= np.array([[0], [40], [70]])
+    arrays["host_mass_history"] = np.full((3, 100), 1e14)
+    halos = ingested(arrays, tmp_path, snapshot=60, min_mass=0)
+    assert halos.is_central.values.tolist() == [True, False, True]
+    assert halos.host_id.values.tolist() == [0, 0, 2]
+    own = arrays["subhalo_mass_history"][2, 60]
+    np.testing.assert_allclose(halos.host_mass, [1e14, 1e14, own], 1e-6)
+
+
+def test_histories_of_stars_are_never_cut_short(tmp_path, caplog):
+    arrays = plain_arrays(20)
+    arrays |= {"time_edges": np.linspace(0, AGES[-1], 11), "sfr_history": np.ones((20, 10))}
+    assert "sfr_history" in ingested(arrays, tmp_path, "last", snapshot=99)
+    assert "sfr_history" not in ingested(arrays, tmp_path, "unwanted", stars=False)
+    assert "sfr_history" not in ingested(arrays, tmp_path, "early", snapshot=50)
+    assert "not trained on" in caplog.text
+    with pytest.raises(GalscaleError, match="merged in after snapshot 50"):
+        ingested(arrays, tmp_path, "refused", snapshot=50, stars=True)
+
+
+@pytest.mark.parametrize("snapshot", [-1, 0, 100])
+def test_a_snapshot_that_ends_no_history_is_refused(snapshot, tmp_path):
+    with pytest.raises(GalscaleError, match="from 0 to 99"):
+        ingested(plain_arrays(5), tmp_path, snapshot=snapshot)

@@ -1,17 +1,22 @@
 """Plain arrays as a source: main branches that the user has extracted, in galscale's units."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from galscale.errors import GalscaleError
+from galscale.readers.array_epochs import end_early
 from galscale.readers.array_files import container, open_arrays, unpack
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader
 from galscale.source import Branches, Part, Preparation, Request, Size, SourceInfo, Tracers
 from galscale.timegrid import Cosmology, TimeGrid
 
+log = logging.getLogger("galscale")
+
+_STARS = ("sfr_history", "metallicity_history", "time_edges")
 _REQUIRED = ("halo_id", "is_central", "redshift", "subhalo_mass_history", "hubble", "omega_matter")
 
 # Name in the file: field of `Branches`, dimensions after the halo, and allowed values.
@@ -59,6 +64,7 @@ def _offends(values: np.ndarray, rule: str) -> np.ndarray:
 
 class PlainArrays(Reader):
     layout = "an .npz, HDF5, netCDF or zarr file with " + ", ".join(_REQUIRED)
+    accepts = ("snapshot", "stars")
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
@@ -72,12 +78,17 @@ class PlainArrays(Reader):
                     f"{path} lacks {', '.join(missing)}. As plain arrays it needs "
                     f"{', '.join(_REQUIRED)}; it has {', '.join(sorted(arrays)) or 'nothing'}."
                 )
-            self._names = [name for name in _PER_HALO if name in arrays]
             redshift = self._numbers(arrays, "redshift")
             self._order = np.argsort(-redshift)
             scale_factors = 1 / (1 + np.maximum(redshift[self._order], -0.999))
             if len(redshift) < 2 or redshift.min() <= -0.9 or (np.diff(scale_factors) <= 0).any():
                 raise GalscaleError(f"{path}: redshift must list two or more different snapshots.")
+            kept = self._snapshots_kept(redshift)
+            self._ends_early = kept < len(redshift)
+            if not self._reads_stars(arrays):
+                arrays = {name: array for name, array in arrays.items() if name not in _STARS}
+            self._names = [name for name in _PER_HALO if name in arrays]
+            self._order, scale_factors = self._order[:kept], scale_factors[:kept]
             cosmology = Cosmology(
                 hubble=self._scalar(arrays, "hubble"),
                 omega_matter=self._scalar(arrays, "omega_matter"),
@@ -97,6 +108,43 @@ class PlainArrays(Reader):
                 grid=grid,
                 synthetic=bool(self._scalar(arrays, "synthetic")),
             )
+
+    def _snapshots_kept(self, redshift: np.ndarray) -> int:
+        """How many snapshots lead up to `--snapshot`, which counts along the file's own axis."""
+        if (number := self.options.snapshot) is None:
+            return len(redshift)
+        if not 0 <= number < len(redshift) or number == self._order[0]:
+            raise GalscaleError(
+                f"--snapshot is {number}; expected a place in {self.path}'s redshift, from 0 to "
+                f"{len(redshift) - 1}, other than that of the earliest ({self._order[0]})."
+            )
+        return int((redshift >= redshift[number]).sum())
+
+    def _reads_stars(self, arrays: dict[str, Any]) -> bool:
+        """Histories of stars include those that merged in later, so they cannot be cut short."""
+        if self.options.stars and "sfr_history" not in arrays:
+            raise GalscaleError(f"{self.path} has no sfr_history. Leave out --stars.")
+        if not self._ends_early:
+            return self.options.stars is not False
+        reason = (
+            f"{self.path}'s sfr_history includes stars that merged in after snapshot "
+            f"{self.options.snapshot}, so its early bins are not the progenitors' histories"
+        )
+        if self.options.stars:
+            raise GalscaleError(f"{reason}. To train at that epoch, give arrays that end there.")
+        if self.options.stars is None and "sfr_history" in arrays:
+            log.warning(f"{reason}. They are left out: the store can be painted, not trained on.")
+        told = "inside_host_history" in arrays
+        log.warning(
+            f"The haloes at snapshot {self.options.snapshot} are only those that {self.path} "
+            "follows, without any that merged away later. "
+            + (
+                "A satellite then outside its final host counts as a central."
+                if told
+                else "It has no inside_host_history, so is_central is taken to hold then too."
+            )
+        )
+        return False
 
     def _check_numeric(self, name: str, array: Any) -> None:
         if array.dtype.kind not in "biuf":
@@ -206,6 +254,8 @@ class PlainArrays(Reader):
                     f"{self.path}: the satellite in row {part[0] + hostless.argmax()} has host_id "
                     "-1; expected the halo_id of its central."
                 )
+        if self._ends_early:
+            branches = end_early(branches)
         if branches.position is None:
             return Part(branches)
         present = branches.subhalo_mass > 0
