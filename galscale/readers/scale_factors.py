@@ -12,6 +12,8 @@ _MAX_BYTES = 2**21
 _LATEST = 2.0
 _SEPARATORS = re.compile(r"""[\s,;|"'\[\]]+""")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([ed][-+]?\d+)?", re.IGNORECASE)
+# Taken for a title, such a first line would shift every snapshot by one.
+_BAD_VALUE = re.compile(r"[-+]?(\d?\.\d|nan$|inf$|n/?a$|null$|none$)")
 _REMEDY = "List a = 1 / (1 + z) for every snapshot from number 0 on, one a line, earliest first."
 
 
@@ -25,16 +27,16 @@ def read_scale_factors(path: Path) -> tuple[float, ...]:
             f"{path} lists {len(table):,} snapshots; expected 2 to {MAX_SNAPSHOTS:,}. {_REMEDY}"
         )
     names = names if len(names) == table.shape[1] else [""] * table.shape[1]
-    counters = [c for c in table.T if (c == np.round(c)).all() and len(set(c)) == len(c)]
+    # Only a heading tells redshifts from look-back times, or from scale factors in reverse.
+    is_redshift = np.array([name.startswith(("z", "redsh")) for name in names])
+    whole = (column for column in table.T[~is_redshift] if (column == np.round(column)).all())
+    counters = [column for column in whole if len(set(column)) == len(column)]
     if counters and table.shape[1] > 1:
         table = table[np.argsort(counters[0])]
         _check_numbering(path, np.sort(counters[0]))
-    columns = dict(enumerate(table.T))
-    # Only a heading tells redshifts from look-back times, or from scale factors in reverse.
-    redshifts = [columns.pop(n) for n, name in enumerate(names) if name.startswith(("z", "redsh"))]
-    found = [column for column in columns.values() if are_scale_factors(column)]
+    found = [column for column in table.T[~is_redshift] if are_scale_factors(column)]
     if not found:
-        converted = (1 / (1 + z) for z in redshifts if (z > -1).all())
+        converted = (1 / (1 + z) for z in table.T[is_redshift] if (z > -1).all())
         found = [column for column in converted if are_scale_factors(column)]
     if not found:
         values = table[:, -1]
@@ -80,7 +82,7 @@ def _read_table(path: Path) -> tuple[list[str], np.ndarray]:
             rows.append([float(word.replace("d", "e")) for word in words])
             if len(rows[-1]) == len(rows[0]) and np.isfinite(rows[-1]).all():
                 continue
-        elif not rows and not (words and re.match(r"[-+.]?\d[\d.]", words[0])):
+        elif not rows and not (words and _BAD_VALUE.match(words[0])):
             names = _words(line.replace("#", " ")) or names
             continue
         elif not words:
