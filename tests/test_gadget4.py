@@ -2,7 +2,6 @@
 
 import shutil
 
-import h5py
 import numpy as np
 import pytest
 
@@ -11,16 +10,9 @@ from galscale import Flag, GalscaleError
 from galscale.timegrid import PLANCK_2015
 from galscale.workflow import EXAMPLE
 from tests.helpers import MULTIFILE, assert_same, loaded
+from tests.sublink_runs import edit, joined
 
 H, DARK = 0.6774, 1 - 0.0486 / 0.3089
-
-
-def joined(files, name):
-    pieces = []
-    for path in sorted(files):
-        with h5py.File(path) as file:
-            pieces += [file[name][...]] if name in file else []
-    return np.concatenate(pieces) if pieces else None
 
 
 class Run:
@@ -183,12 +175,6 @@ def copy(tmp_path):
     return shutil.copytree(MULTIFILE, tmp_path / "run")
 
 
-def edit(folder, change, pattern="*.hdf5"):
-    for path in folder.rglob(pattern):
-        with h5py.File(path, "r+") as file:
-            change(file)
-
-
 def test_parts_change_nothing(multifile, tmp_path, serial):
     store = galscale.ingest(MULTIFILE / "treedata" / "trees.1.hdf5", tmp_path / "h", block_size=9)
     assert_same(multifile, loaded(store))
@@ -282,3 +268,11 @@ def test_catalogues_of_another_run_are_refused(copy, tmp_path):
     shutil.copy(EXAMPLE / "fof_subhalo_tab_020.hdf5", copy)
     with pytest.raises(GalscaleError, match="the trees expect"):
         galscale.ingest(copy, tmp_path / "h")
+
+
+def test_an_earlier_snapshot_needs_no_later_catalogue_and_they_may_lie_apart(copy, tmp_path):
+    (copy / "treedata").rename(tmp_path / "treedata")
+    shutil.rmtree(copy / "groups_030")
+    path = galscale.ingest(tmp_path / "treedata", tmp_path / "h", snapshot=28, catalogues=copy)
+    mass = Run(MULTIFILE, 1).column(28, "Subhalo/SubhaloMass") * 1e10 / H * DARK
+    np.testing.assert_allclose(loaded(path).subhalo_mass, mass, rtol=1e-6)

@@ -125,7 +125,7 @@ def main_branches(
         tracer_id=along(subhaloes.id, rows, -1),
         velocity=subhaloes.velocity[roots],
         inside_host=inside_host(group, host_group[host_of]),
-        relative_speed=np.sqrt(np.einsum("...i,...i", motion, motion)),
+        relative_speed=speed(motion),
     )
     tracers = {
         number: Tracers(subhaloes.id[rows], subhaloes.position[rows], subhaloes.mass[rows])
@@ -133,6 +133,10 @@ def main_branches(
         for rows in [forest.by_snapshot[number]]
     }
     return Part(branches, tracers, left_out=len(final) - len(roots))
+
+
+def speed(velocity: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("...i,...i", velocity, velocity))
 
 
 def inside_host(group: np.ndarray, host_group: np.ndarray) -> np.ndarray:

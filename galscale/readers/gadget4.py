@@ -26,7 +26,7 @@ from galscale.readers.catalogues import (
 from galscale.readers.cosmic_web import CosmicWeb
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader, open_hdf5
-from galscale.readers.simulations import Simulation, stated
+from galscale.readers.simulations import stated
 from galscale.readers.tables import Column, attribute, joined_tables, siblings
 from galscale.readers.units import Run
 from galscale.source import Part, Preparation, Request, Size, SourceInfo
@@ -82,10 +82,8 @@ class Gadget4Trees(Reader):
         self._final_count = len(final["Subhalo"])
         if not len(final["Group"]) or not len(self._halos):
             raise GalscaleError(f"{first} has no haloes at snapshot {last}.")
-        known = Simulation(omega_baryon=run.cosmology.omega_baryon)
-        cosmology = replace(
-            run.cosmology, omega_baryon=stated(options, path, (), known).omega_baryon
-        )
+        said = stated(options, path, (), run.as_simulation())
+        cosmology = replace(run.cosmology, omega_baryon=said.omega_baryon)
         self.info = SourceInfo(
             format="gadget4",
             cosmology=cosmology,

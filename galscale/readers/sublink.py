@@ -24,7 +24,7 @@ from galscale.readers.cosmic_web import CosmicWeb
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader, open_hdf5
 from galscale.readers.scale_factors import MAX_SNAPSHOTS
-from galscale.readers.simulations import Simulation, stated
+from galscale.readers.simulations import stated
 from galscale.readers.stars import SnapshotStars
 from galscale.readers.sublink_final import Census, FinalCatalogue
 from galscale.readers.sublink_times import TIMES_NEEDED, snapshot_times
@@ -70,7 +70,8 @@ class SubLinkTrees(Reader):
             run = Run.read(file)
         self._units = run.units
         self._final = FinalCatalogue(Catalogue(snapshots.files[end]), end, run.units)
-        said = stated(options, path, (), _as_simulation(run, self._final.gravity_only))
+        found = replace(run.as_simulation(), gravity_only=self._final.gravity_only)
+        said = stated(options, path, (), found)
         cosmology = replace(run.cosmology, omega_baryon=said.omega_baryon)
 
         self._follows_stars = _follows_stars(member, sample)
@@ -260,17 +261,6 @@ class SubLinkTrees(Reader):
         columns = {name: np.array(records[name][start:stop]) for name in ("position", "mass")}
         self._units.convert(columns, catalogue)
         return Tracers(np.arange(start, stop), **columns)
-
-
-def _as_simulation(run: Run, gravity_only: bool) -> Simulation:
-    cosmology = run.cosmology
-    return Simulation(
-        box_size=run.box_size * cosmology.hubble,
-        hubble=cosmology.hubble,
-        omega_matter=cosmology.omega_matter,
-        omega_baryon=cosmology.omega_baryon,
-        gravity_only=gravity_only,
-    )
 
 
 def _follows_stars(member: Path, sample: Columns) -> bool:

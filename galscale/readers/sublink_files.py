@@ -90,7 +90,7 @@ class Snapshots:
     @classmethod
     def find(cls, folder: Path, last: int) -> "Snapshots":
         files = find_outputs(folder, CATALOGUE_NAME)
-        if last not in files and len(files) == last + 1 and max(files) > last + 1:
+        if len(files) == last + 1 and max(files) - min(files) > last:
             # CAMELS gave its 34 outputs new numbers, up to 90, after trees had been built.
             files = dict(enumerate(files.values()))
         return cls(folder, {number: file for number, file in files.items() if number <= last})

@@ -13,6 +13,7 @@ from galscale.timegrid import PLANCK_2015, SAME_EPOCH, TNG_SCALE_FACTORS, Cosmol
 log = logging.getLogger("galscale")
 
 TIMES_NEEDED = "The trees hold no times: get those catalogues, or give --scale-factors."
+_PLENTY = 20  # subhaloes at one snapshot, after which no snapshot is empty by chance
 
 
 def snapshot_times(
@@ -44,7 +45,10 @@ def snapshot_times(
     else:
         snapshots.require(used[used <= end], TIMES_NEEDED)
     times = dict(enumerate(listed or ())) | times
-    return {number: times[number] for number in sorted(times) if number <= end}
+    # SubLink can be told to pass snapshots over. Left in, they would seem to be without neighbours.
+    counts = np.bincount(sample["snapshot"])
+    passed_over = np.flatnonzero((counts == 0) & (np.maximum.accumulate(counts) >= _PLENTY))
+    return {n: times[n] for n in sorted(times) if n == end or (n < end and n not in passed_over)}
 
 
 def _first_disagreement(listed: Sequence[float], times: dict[int, float]) -> int | None:

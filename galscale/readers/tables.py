@@ -39,7 +39,7 @@ class Column:
             raise GalscaleError(
                 f"{group.file.filename} has no {where}. Get the file again, with that field."
             )
-        shape = found.shape or (-1,)
+        shape: tuple[int, ...] = found.shape or (-1,)
         if self.types is None:
             fits = shape[1:] == self.shape
         else:

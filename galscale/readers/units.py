@@ -9,6 +9,7 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
+from galscale.readers.presets import Simulation
 from galscale.readers.tables import attribute
 from galscale.timegrid import Cosmology
 
@@ -94,3 +95,12 @@ class Run:
         if (box_size := number("BoxSize") * length) > _QUANTITIES["position"][1]:
             raise GalscaleError(f"{path} is damaged: its BoxSize comes to {box_size:g} Mpc.")
         return cls(Units(mass, length, velocity), cosmology, box_size)
+
+    def as_simulation(self) -> Simulation:
+        cosmology = self.cosmology
+        return Simulation(
+            box_size=self.box_size * cosmology.hubble,
+            hubble=cosmology.hubble,
+            omega_matter=cosmology.omega_matter,
+            omega_baryon=cosmology.omega_baryon,
+        )
