@@ -1,6 +1,7 @@
 """Text files that list a simulation's scale factors, such as SAGE's `*.a_list`."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from galscale.errors import GalscaleError
 MAX_SNAPSHOTS = 10_000
 _MAX_BYTES = 2**21
 _LATEST = 2.0
-_SEPARATORS = re.compile(r"""[\s,;|"'\[\]]+""")
+_SEPARATORS = re.compile(r"""[\s,;|`"'\[\]]+""")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([ed][-+]?\d+)?", re.IGNORECASE)
 # Taken for a title, such a first line would shift every snapshot by one.
 _BAD_VALUE = re.compile(r"[-+]?(\d?\.\d|nan$|inf$|n/?a$|null$|none$)")
@@ -63,23 +64,24 @@ def _check_numbering(path: Path, numbers: np.ndarray) -> None:
 
 
 def _read_table(path: Path) -> tuple[list[str], np.ndarray]:
-    """The words of the last line above the numbers, and the numbers (row, column)."""
+    """The headings of the columns, if each has one word above it, and the numbers (row, column)."""
     if not path.is_file():
         raise GalscaleError(f"The list of scale factors {path} does not exist.")
     if path.stat().st_size > _MAX_BYTES:
         raise GalscaleError(f"{path} is over 2 MB, too long for a list of snapshots. {_REMEDY}")
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     # Scale factors are fractions, so where no number has a point, the commas are decimal.
-    numeric = (line.partition("#")[0] for line in lines if not re.search("[a-cf-zA-CF-Z]", line))
-    decimal_commas = not any("." in line for line in numeric)
+    decimal_commas = not any(re.match(r"[^#a-zA-Z]*\.\d", line) for line in lines)
     names: list[str] = []
     rows: list[list[float]] = []
     for number, line in enumerate(lines, 1):
         text = line.partition("#")[0]
         text = re.sub(r"(?<=\d),(?=\d)", ".", text) if decimal_commas else text
         words = _words(text)
-        if words and all(map(_NUMBER.fullmatch, words)):
-            rows.append([float(word.replace("d", "e")) for word in words])
+        if numbers := list(takewhile(_NUMBER.fullmatch, words)):  # any words after are notes
+            if not rows:
+                names = names[: len(numbers)] if len(names) == len(words) else []
+            rows.append([float(word.replace("d", "e")) for word in numbers])
             if len(rows[-1]) == len(rows[0]) and np.isfinite(rows[-1]).all():
                 continue
         elif not rows and not (words and _BAD_VALUE.match(words[0])):
