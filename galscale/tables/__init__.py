@@ -1,0 +1,1 @@
+"""Flat tables, for other programs: choosing rows and columns, and writing files."""

@@ -1,0 +1,178 @@
+"""From arrays with named dimensions to the columns of a flat table."""
+
+import difflib
+import fnmatch
+import itertools
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from galscale.columns import Columns
+from galscale.errors import GalscaleError
+from galscale.schema import FEATURES
+
+ROW = "halo"
+_FEATURE_AXES = ("feature", "static_feature")
+_ENCODING = ("_FillValue", "coordinates", "dtype")  # xarray's notes to itself
+
+
+@dataclass(frozen=True)
+class Array:
+    dims: tuple[str, ...]
+    """`ROW` is first, if it is there."""
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    attrs: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Column:
+    """An array, or its values at one label of each labelled axis."""
+
+    name: str
+    array: str
+    index: tuple[int | slice, ...]
+    """Into the array's axes after the first."""
+    dims: tuple[str, ...]
+    """The axes left in each cell, such as time."""
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    attrs: dict[str, Any]
+
+    @property
+    def unit(self) -> str:
+        return str(self.attrs.get("units", ""))
+
+    @property
+    def meaning(self) -> str:
+        return str(self.attrs.get("long_name", ""))
+
+    @property
+    def cell_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def of(self, arrays: Columns) -> np.ndarray:
+        return arrays[self.array][(slice(None), *self.index)].astype(self.dtype, copy=False)
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """Values along an axis of the cells, such as the times of a history."""
+
+    dim: str
+    column: Column
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Table:
+    """All that a writer needs but the rows."""
+
+    columns: list[Column]
+    coordinates: list[Coordinate]
+    attrs: dict[str, Any]
+    """JSON values."""
+    rows: int | None
+    """None if a selection decides."""
+
+    def description(self) -> dict[str, Any]:
+        """Every format keeps this whole, as JSON, beside what its own conventions can hold."""
+        coordinates = {
+            each.column.name: each.column.attrs | {"dim": each.dim, "values": each.values.tolist()}
+            for each in self.coordinates
+        }
+        columns = {column.name: column.attrs for column in self.columns}
+        return {"attributes": self.attrs, "columns": columns, "coordinates": coordinates}
+
+
+class Names:
+    """Gives out names that are safe, and distinct even without letter case, in every format."""
+
+    def __init__(self, *taken: str) -> None:
+        self._taken = {name.lower() for name in taken}
+
+    def new(self, text: str) -> str:
+        plain = re.sub(r"_*[^A-Za-z0-9_]+_*", "_", text).strip("_") or "unnamed"
+        numbered = (f"{plain}_{n}" for n in itertools.count(2))
+        name = next(n for n in itertools.chain([plain], numbered) if n.lower() not in self._taken)
+        self._taken.add(name.lower())
+        return name
+
+
+def as_columns(arrays: Mapping[str, Array], labels: Mapping[str, Sequence[str]]) -> list[Column]:
+    """The arrays by row, split along the axes that have `labels`."""
+    names, columns = Names("coordinates"), []
+    # A whole array has the first claim to its name.
+    plain = {n: names.new(n) for n, a in arrays.items() if not labels.keys() & set(a.dims[1:])}
+    for name, array in arrays.items():
+        axes = array.dims[1:]
+        choices = [range(len(labels[dim])) if dim in labels else [slice(None)] for dim in axes]
+        kept = [n for n, dim in enumerate(array.dims) if n and dim not in labels]
+        dims, shape = tuple(array.dims[n] for n in kept), tuple(array.shape[n] for n in kept)
+        index: tuple[Any, ...]
+        for index in itertools.product(*choices):
+            at = {dim: labels[dim][n] for dim, n in zip(axes, index, strict=True) if dim in labels}
+            title = plain.get(name) or names.new("_".join([name, *at.values()]))
+            attrs = _attributes(array, at) | ({"dims": list(dims)} if dims else {})
+            columns.append(Column(title, name, index, dims, shape, _portable(array.dtype), attrs))
+    return columns
+
+
+def _portable(dtype: np.dtype) -> np.dtype:
+    """FITS has no signed bytes and no half floats."""
+    return np.dtype({"i1": "i2", "f2": "f4"}.get(dtype.str[1:], dtype.newbyteorder("=")))
+
+
+def _attributes(array: Array, at: dict[str, str]) -> dict[str, Any]:
+    attrs = {name: value for name, value in array.attrs.items() if name not in _ENCODING}
+    if at:
+        meaning = f"{attrs.get('long_name', '')} ({', '.join(at.values())})".lstrip()
+        attrs |= {"long_name": meaning, "labels": at}
+    for dim, label in at.items():
+        # The features in one cube differ in unit, so its attributes cannot say.
+        if dim in _FEATURE_AXES and label in FEATURES and FEATURES[label].unit:
+            attrs["units"] = FEATURES[label].unit
+    return attrs
+
+
+def choose(columns: list[Column], wanted: str | Iterable[str] | None) -> list[Column]:
+    """By names of columns or arrays, patterns, "default" or "all". `halo_id` always comes."""
+    words = ["default"] if wanted is None else [wanted] if isinstance(wanted, str) else wanted
+    words = [word for text in words for word in re.split(r"[\s,;]+", str(text)) if word]
+    if not words:
+        raise GalscaleError("--columns is empty; expected names, such as stellar_mass,magnitude.")
+    chosen = {column.name: column for word in words for column in _matching(columns, word)}
+    ids = [column for column in columns if column.name == "halo_id" and "halo_id" not in chosen]
+    for column in chosen.values():
+        if column.dtype.kind not in "biuf" or column.dtype.itemsize > 8 or 0 in column.shape:
+            raise GalscaleError(
+                f"{column.array} has type {column.dtype} and cells of shape {column.shape}; only "
+                "numbers and booleans can be exported. Leave it out with --columns."
+            )
+    return [*ids, *chosen.values()]
+
+
+def _matching(columns: list[Column], word: str) -> list[Column]:
+    if word in ("default", "all"):
+        return [column for column in columns if word == "all" or not column.shape]
+    found = [column for column in columns if word in (column.name, column.array)]
+    pattern = word.lower()
+    found = found or [
+        column
+        for column in columns
+        if any(fnmatch.fnmatchcase(name.lower(), pattern) for name in (column.name, column.array))
+    ]
+    if not found:
+        raise GalscaleError(f"--columns has {word!r}. {no_such_column(word, columns)}")
+    return found
+
+
+def no_such_column(name: str, columns: Sequence[Column]) -> str:
+    close = difflib.get_close_matches(name.lower(), [column.name for column in columns], 5)
+    arrays = dict.fromkeys(column.array for column in columns)
+    guess = f"Did you mean {' or '.join(close)}? " if close else ""
+    return f"There is no such column. {guess}The arrays are {', '.join(arrays)}."
