@@ -1,0 +1,160 @@
+"""The hosts of Consistent-Trees' subhaloes, which may be in any tree of any file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from galscale.columns import Columns
+from galscale.errors import GalscaleError
+from galscale.readers.branches import inside_host
+from galscale.readers.consistent_columns import POSITION, VELOCITY
+from galscale.readers.consistent_joins import Joins, distinct, find
+from galscale.schema import Flag
+from galscale.source import Branches, Tracers
+
+if TYPE_CHECKING:
+    from galscale.readers.consistent_branches import Trees
+
+_DEEPEST_NESTING = 100
+
+
+@dataclass(frozen=True)
+class Hosts:
+    """`send` runs for every chunk, then `find_nested` for every share, and then the rest."""
+
+    source: Path
+    joins: Joins
+
+    def send(
+        self, chunk: int, trees: "Trees", steps: np.ndarray, snapshots: tuple[int, ...]
+    ) -> None:
+        """Write a chunk's `MainBranches.steps`, links to hosts, and tracers at `snapshots`."""
+        joins = self.joins
+        joins.file("branches", chunk, steps, by="final_id")
+        inside = np.flatnonzero(trees.upid >= 0)
+        joins.scatter("subhaloes", chunk, id=trees.id[inside], upid=trees.upid[inside])
+        joins.scatter("hosts", chunk, id=distinct(trees.upid[inside]))
+        traced = np.flatnonzero(np.isin(trees.snapshot, snapshots, kind="table"))
+        mass, pid = trees.measures["mass"][traced], trees.pid[traced]
+        joins.scatter("children", chunk, id=pid[pid >= 0], mass=mass[pid >= 0])
+        columns = {"id": trees.id[traced], "snapshot": trees.snapshot[traced], "mass": mass}
+        joins.scatter("tracers", chunk, position=trees.vectors(POSITION, traced), **columns)
+
+    def find_nested(self, share: int) -> None:
+        """Keep the few subhaloes that are themselves some halo's `upid`."""
+        subhaloes, hosts = (self.joins.share(name, share) for name in ("subhaloes", "hosts"))
+        nested = subhaloes[find(distinct(hosts["id"]), subhaloes["id"]) >= 0]
+        self.joins.file("nested", share, nested, by="id")
+
+    def _outermost(self, ids: np.ndarray, upids: np.ndarray) -> np.ndarray:
+        """The distinct halo that each halo is, or is in; -1 for an id of -1."""
+        inside = upids >= 0
+        hosts, host_of = np.unique(upids[inside], return_inverse=True)
+        climbing = np.arange(len(hosts))
+        for _ in range(_DEEPEST_NESTING):
+            if not len(climbing):
+                outermost = ids.copy()
+                outermost[inside] = hosts[host_of]
+                return outermost
+            asked = distinct(hosts[climbing])
+            shares = self.joins.share_of(asked)
+            nested = np.concatenate(
+                [
+                    self.joins.look_up("nested", asked[shares == n], "id", n)
+                    for n in np.unique(shares).tolist()
+                ]
+            )
+            nested = nested[np.argsort(nested["id"])]
+            found = find(nested["id"], hosts[climbing])
+            climbing = climbing[found >= 0]
+            hosts[climbing] = nested["upid"][found[found >= 0]]
+        raise GalscaleError(
+            f"{self.source} is damaged: halo {hosts[climbing[0]]} is its own host, by way of upid. "
+            "Copy the trees again."
+        )
+
+    def _refuse_missing(self, hosts: np.ndarray) -> None:
+        if len(hosts):
+            raise GalscaleError(
+                f"Halo {hosts.min()} is the host of a subhalo in {self.source}, but is in none of "
+                "its trees at that snapshot. Give all the trees of the box: some are missing."
+            )
+
+    def tracers(self, share: int, snapshots: tuple[int, ...]) -> dict[int, Tracers]:
+        """Every halo, less the mass of those directly inside it, which are tracers themselves."""
+        haloes, children = (self.joins.share(name, share) for name in ("tracers", "children"))
+        parents, parent_of = np.unique(children["id"], return_inverse=True)
+        found = find(parents, haloes["id"])
+        hosts = np.flatnonzero(found >= 0)
+        self._refuse_missing(np.delete(parents, found[hosts]))
+        mass = haloes["mass"].copy()
+        inner = np.bincount(parent_of, children["mass"], len(parents))
+        mass[hosts] = np.maximum(mass[hosts] - inner[found[hosts]], 0)
+        order = np.argsort(haloes["snapshot"], kind="stable")
+        ends = np.searchsorted(haloes["snapshot"][order], snapshots, side="right")
+        return {
+            snapshot: Tracers(haloes["id"][rows], haloes["position"][rows], mass[rows])
+            for snapshot, rows in zip(snapshots, np.split(order, ends), strict=False)
+        }
+
+    def branches(self, chunk: int, wanted: Columns, snapshot_count: int) -> Branches:
+        """A chunk's main branches, each beside that of its final central."""
+        ids = wanted["id"]
+        own = _Histories(self.joins, ids, snapshot_count, chunk)
+        own_id, upid, mass = own["id"], own["upid"], own["mass"]
+        satellites = np.flatnonzero(upid[:, -1] >= 0)
+        group = self._outermost(own_id[satellites], upid[satellites])
+
+        hosts, host_of = np.unique(group[:, -1], return_inverse=True)
+        host = _Histories(self.joins, hosts, snapshot_count)
+        self._refuse_missing(hosts[host["id"][:, -1] < 0])
+        host_group = self._outermost(host["id"], host["upid"])
+
+        # A central is its own host.
+        host_id, host_mass, inside = ids.copy(), mass.copy(), own_id >= 0
+        host_id[satellites], host_mass[satellites] = group[:, -1], host["mass"][host_of]
+        inside[satellites] = inside_host(group, host_group[host_of])
+        velocity, speed = own.vectors(VELOCITY), np.zeros_like(mass)
+        motion = velocity[satellites] - host.vectors(VELOCITY)[host_of]
+        speed[satellites] = np.linalg.norm(motion, axis=-1)
+        is_central = host_id == ids
+        return Branches(
+            halo_id=ids,
+            is_central=is_central,
+            host_id=host_id,
+            subhalo_mass=mass,
+            host_mass=host_mass,
+            half_mass_radius=own.get("halfmass_radius"),
+            vmax=own.get("vmax"),
+            position=own.vectors(POSITION),
+            tracer_id=own_id,
+            velocity=velocity[:, -1],
+            inside_host=inside,
+            relative_speed=speed,
+            flags=Flag.FORMER_SUBHALO * (is_central & wanted["ever_subhalo"]),
+        )
+
+
+class _Histories:
+    """Records of branches as arrays (halo, snapshot), with NaN or -1 where a halo is absent."""
+
+    def __init__(
+        self, joins: Joins, ids: np.ndarray, snapshot_count: int, chunk: int | None = None
+    ) -> None:
+        steps = joins.look_up("branches", ids, "final_id", chunk)
+        self._steps, self._shape = steps, (len(ids), snapshot_count)
+        self._places = np.searchsorted(ids, steps["final_id"]) * snapshot_count + steps["snapshot"]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        values = self._steps[name]
+        history = np.full(self._shape, np.nan if values.dtype.kind == "f" else -1, values.dtype)
+        history.reshape(-1)[self._places] = values
+        return history
+
+    def get(self, name: str) -> np.ndarray | None:
+        return self[name] if name in (self._steps.dtype.names or ()) else None
+
+    def vectors(self, names: tuple[str, ...]) -> np.ndarray:
+        return np.stack([self[name] for name in names], axis=-1)
