@@ -11,20 +11,25 @@ from galscale import GalscaleError
 from galscale.engine.passes import Runner
 from galscale.engine.store import Store
 from galscale.model.card import TEST, TRAINING, VALIDATION, split_of
-from galscale.model.inputs import by_cube, choose_features, mask_optional
+from galscale.model.inputs import by_cube, choose_features, mask_optional, optional_features
 from galscale.model.selection import completeness_mass, keep_chances, light_at_infall, typical_beta
-from galscale.pipeline.description import feature_labels
 from galscale.pipeline.sampling import draw_sample
+from galscale.pipeline.training_set import TrainingSet
 from galscale.schema import FEATURES
 from tests.helpers import ingested, loaded, plain_arrays, saved
 
 
 def test_the_papers_features_are_chosen():
-    central, satellite = (
-        by_cube(choose_features("paper", list(FEATURES), kind)) for kind in ("central", "satellite")
-    )
-    assert [len(names) for names in central.values()] == [8, 4]  # and five cosmic-web distances
-    assert [len(names) for names in satellite.values()] == [7, 11]
+    def counts(request, kind, *others):
+        chosen = choose_features(request, list(FEATURES), kind, *others)
+        return [len(names) for names in by_cube(chosen).values()]
+
+    assert counts("paper-full", "central") == [8, 9]
+    assert counts("paper", "central") == [8, 4]
+    assert counts("paper-full", "satellite") == counts("paper", "satellite") == [7, 11]
+    assert counts("paper", "satellite", ["skew_1mpc", "log_infall_velocity"]) == [6, 10]
+    # With the others masked, a central needs a history of its own to fall back on.
+    assert counts("paper", "central", [], True) == [9, 7]
     hostless = [name for name, feature in FEATURES.items() if feature.group == "mass"]
     assert choose_features("paper", hostless, "central") == hostless[:-1]
 
@@ -69,13 +74,8 @@ def test_thinning_meets_its_limit_and_spares_rare_bins(counts, limit):
 
 
 def test_the_sample_is_bounded_and_independent_of_blocks(synthetic_halos, serial):
-    store = Store.open(synthetic_halos)
-    samples = [
-        draw_sample(
-            [store], feature_labels(store), ["sfr_history"], 800, 0, Runner(block_size=size)
-        )
-        for size in (3000, 701)
-    ]
+    data = TrainingSet.of([Store.open(synthetic_halos)])
+    samples = [draw_sample(data, {}, 800, 0, Runner(block_size=size)) for size in (3000, 701)]
     np.testing.assert_equal(*samples)
     assert len(samples[0]["halo_id"]) == pytest.approx(800, rel=0.1)
     assert (samples[0]["peak_mass"] > 1e13).sum() == (
@@ -85,8 +85,10 @@ def test_the_sample_is_bounded_and_independent_of_blocks(synthetic_halos, serial
 
 def test_masking_hides_optional_features_only():
     labels = by_cube(list(FEATURES))
-    inputs = {"temporal": np.ones((5000, 3, 10)), "static": np.ones((5000, 11))}
-    mask_optional(inputs, labels, np.arange(5000), seed=0)
+    inputs = {"temporal": np.ones((5000, 3, 10)), "static": np.ones((5000, 16))}
+    mask_optional(
+        inputs, labels, optional_features({"satellite": list(FEATURES)}), np.arange(5000), seed=0
+    )
     shown = np.hstack([inputs["temporal"].mean(axis=1), inputs["static"]])
     optional = np.array([feature.group != "mass" for feature in FEATURES.values()])
     assert shown[:, ~optional].all()
@@ -101,6 +103,8 @@ def test_what_cannot_be_trained_is_refused(synthetic_halos, example_halos, tmp_p
         (example_halos, {}, "no galaxies to train on"),
         (tmp_path / "tiny.zarr", {}, "too few galaxies"),
         ([synthetic_halos, tmp_path / "tiny.zarr"], {}, "another time grid"),
+        ([synthetic_halos, synthetic_halos], {}, "given twice"),
+        (synthetic_halos, {"features": "paper-full"}, "needs log_node_distance.*--cosmic-web"),
         (synthetic_halos, {"features": "spin"}, "names spin"),
         (synthetic_halos, {"features": "a_max"}, "leaves centrals with no input"),
         (synthetic_halos, {"method": "forest"}, "--method is 'forest'"),
@@ -109,6 +113,7 @@ def test_what_cannot_be_trained_is_refused(synthetic_halos, example_halos, tmp_p
     ]:
         with pytest.raises(GalscaleError, match=message):
             galscale.train(stores, **{"out": tmp_path / "model"} | settings)
+        assert not (tmp_path / "model").exists()
 
 
 @pytest.mark.xdist_group("tensorflow")

@@ -1,6 +1,6 @@
 """A model's description: `model.json`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,10 @@ class Card:
     imputed_fractions: dict[str, dict[str, float]]
     """By galaxy type and feature, in training."""
     provenance: dict[str, Any]
+    foreign_features: list[str] = field(default_factory=list)
+    """The inputs that were trained under definitions that are not galscale's."""
+    resolution_corrections: list[dict[str, Any]] = field(default_factory=list)
+    """For each training store that was corrected: its name as `store`, and the file's contents."""
 
     @property
     def all_features(self) -> list[str]:
@@ -56,6 +60,6 @@ class Card:
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Card":
         grid = content["grid"]
-        values = {name: content[name] for name in cls.__dataclass_fields__}
+        values = {name: content[name] for name in cls.__dataclass_fields__ if name in content}
         values["grid"] = TimeGrid(tuple(grid["scale_factors"]), Cosmology(**grid["cosmology"]))
         return cls(**values)

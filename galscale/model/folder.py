@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import os
-import tempfile
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from galscale.atomic import atomic
 from galscale.errors import GalscaleError
 from galscale.model.card import Card
 from galscale.model.exported import Exported
@@ -21,6 +22,8 @@ from galscale.model.quantile import Transform
 from galscale.schema import FORMAT_VERSION, GALAXY_TYPES
 
 STARTER = "starter"
+CHECKPOINTS = Path(".galscale", "training")
+"""Inside a model's folder, until its training ends."""
 _CARD = "model.json"
 _FILES = [f"{kind}.{ending}" for kind in GALAXY_TYPES for ending in ("json", "npz")]
 
@@ -42,15 +45,17 @@ class Model:
 
     def _read(self, file: str) -> bytes:
         path = _folder(self.name) / file
+        # A run that was killed while it saved the model leaves some files staged.
+        for place in (path.parent / CHECKPOINTS / file, path):
+            with suppress(FileNotFoundError):
+                if _checksum(content := place.read_bytes()) == self.checksums[file]:
+                    return content
         if not path.exists():
             raise GalscaleError(f"{path} is missing. Copy the whole model folder again.")
-        content = path.read_bytes()
-        if _checksum(content) != self.checksums[file]:
-            raise GalscaleError(
-                f"{path} is truncated or damaged. Copy the model folder again, or train "
-                "it again with --overwrite."
-            )
-        return content
+        raise GalscaleError(
+            f"{path} is truncated or damaged. Copy the model folder again, or train it again "
+            "with --overwrite."
+        )
 
     def verify(self) -> None:
         """Refuse a folder with a missing or damaged file."""
@@ -91,6 +96,11 @@ def _folder(name: str) -> Path:
 
 def _read_card(folder: Path) -> tuple[dict[str, Any], str]:
     if not (folder / _CARD).is_file():
+        if (folder / CHECKPOINTS).is_dir():
+            raise GalscaleError(
+                f"{folder} is an unfinished model. If no `galscale train` is still at work on "
+                "it, run that command again to resume."
+            )
         raise GalscaleError(
             f"{folder} is not a model: it has no {_CARD}. Expected a folder that "
             f"`galscale train` wrote, or the word {STARTER}."
@@ -140,15 +150,8 @@ def starter_model() -> Model:
 
 
 def existing_card(folder: Path) -> Card | None:
-    """The model that `folder` holds, or None if it is free. Anything else there is refused."""
-    if (folder / _CARD).is_file():
-        return load_model(folder).card
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise GalscaleError(
-            f"{folder} holds something that is not a galscale model, and not even --overwrite "
-            "removes that. Choose another output path."
-        )
-    return None
+    """That of the finished model in `folder`, if there is one."""
+    return load_model(folder).card if (folder / _CARD).is_file() else None
 
 
 def _files(kind: str, predictor: Predictor) -> dict[str, bytes]:
@@ -163,18 +166,29 @@ def _files(kind: str, predictor: Predictor) -> dict[str, bytes]:
     return {f"{kind}.json": json.dumps(layers).encode(), f"{kind}.npz": buffer.getvalue()}
 
 
-def save_model(folder: Path, card: Card, predictors: dict[str, Predictor]) -> None:
+def save_model(folder: Path, card: Card, predictors: dict[str, Predictor], staging: Path) -> None:
     """Write a model, replacing an earlier one's files and no others."""
     files = {n: b for kind, each in predictors.items() for n, b in _files(kind, each).items()}
     header = {"galscale_format_version": FORMAT_VERSION}
     checksums = {"checksums": {name: _checksum(content) for name, content in files.items()}}
-    files[_CARD] = (json.dumps(header | card.to_json() | checksums, indent=1) + "\n").encode()
-    folder.mkdir(parents=True, exist_ok=True)
-    # Nothing is replaced until all is on disk, so that a full disk costs no earlier model.
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
-        for name, content in files.items():
-            (Path(staging) / name).write_bytes(content)
-        for name in files:
-            (Path(staging) / name).replace(folder / name)
-    for name in set(_FILES) - set(files):
-        (folder / name).unlink(missing_ok=True)
+    text = json.dumps(header | card.to_json() | checksums, indent=1) + "\n"
+    for name, content in files.items():
+        with atomic(folder / CHECKPOINTS / name, staging) as stream:
+            stream.write(content)
+    # This one rename replaces the earlier model, which so outlives a kill or a full disk.
+    with atomic(folder / _CARD, staging) as stream:
+        stream.write(text.encode())
+    settle(folder)
+
+
+def settle(folder: Path) -> None:
+    """Move the staged files of a saved model into their places."""
+    if not (folder / _CARD).is_file():
+        return
+    checksums = _read_card(folder)[0]["checksums"]
+    for name in _FILES:
+        staged = folder / CHECKPOINTS / name
+        if name not in checksums:
+            (folder / name).unlink(missing_ok=True)
+        elif staged.exists() and _checksum(staged.read_bytes()) == checksums[name]:
+            staged.replace(folder / name)

@@ -1,6 +1,6 @@
 """Which features a network takes, and how a store's columns become its inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,12 +18,34 @@ _SATELLITES_ONLY = ("a_infall", "a_max", "log_infall_mass_ratio", "log_infall_ve
 _MASK_CHANCES = {"everything": 0.1, "group": 0.15, "feature": 0.03}
 
 
-def choose_features(request: str | Sequence[str], available: list[str], kind: str) -> list[str]:
-    """The inputs of one galaxy type, for "paper", "all" or a list of names."""
+def choose_features(
+    request: str | Sequence[str],
+    available: list[str],
+    kind: str,
+    foreign: Collection[str] = (),
+    masked: bool = False,
+) -> list[str]:
+    """The inputs of one galaxy type, for "paper", "paper-full", "all" or a list of names.
+
+    "paper" leaves out what most boxes could not supply: the cosmic web, and `foreign` features.
+    """
+    papers = [name for name, feature in FEATURES.items() if kind in feature.types]
     if request == "paper":
         # A central is most of its host, so its own history stands in where the host's is lacking.
-        stand_in = None if "host_accretion_rate" in available else REQUIRED_GROUP
-        names = [n for n in available if kind in FEATURES[n].types or FEATURES[n].group == stand_in]
+        stand_in = REQUIRED_GROUP if masked or "host_accretion_rate" not in available else None
+        names = [
+            name
+            for name in available
+            if name in papers or FEATURES[name].group == stand_in
+            if name not in foreign and FEATURES[name].group != "web"
+        ]
+    elif request == "paper-full":
+        if lacking := [name for name in papers if name not in available]:
+            raise GalscaleError(
+                f"--features paper-full needs {', '.join(lacking)}, which the training data "
+                "lacks. Ingest trees with --cosmic-web FILE, or leave --features at paper."
+            )
+        names = papers
     elif request == "all":
         names = available
     else:
@@ -31,7 +53,7 @@ def choose_features(request: str | Sequence[str], available: list[str], kind: st
         if unknown := [name for name in asked if name not in available]:
             raise GalscaleError(
                 f"--features names {', '.join(unknown)}, which the training data lacks. "
-                f"Expected paper, all, or some of {', '.join(available)}."
+                f"Expected paper, paper-full, all, or some of {', '.join(available)}."
             )
         names = [name for name in available if name in asked]
     names = [name for name in names if kind == "satellite" or name not in _SATELLITES_ONLY]
@@ -93,8 +115,20 @@ class Encoder:
         return encoded
 
 
+def optional_features(features: dict[str, list[str]]) -> list[str]:
+    """Those of each type's inputs that may be masked: all but the mass history it rests on."""
+    required = {REQUIRED_GROUP}
+    if any("subhalo_accretion_rate" not in names for names in features.values()):
+        required.add("host")
+    return [
+        name
+        for name, feature in FEATURES.items()
+        if feature.group not in required and any(name in names for names in features.values())
+    ]
+
+
 def mask_optional(
-    inputs: dict[str, np.ndarray], labels: Labels, ids: np.ndarray, seed: int
+    inputs: dict[str, np.ndarray], labels: Labels, optional: list[str], ids: np.ndarray, seed: int
 ) -> None:
     """Impute optional features at random, in place, as if each halo's source lacked them."""
 
@@ -103,6 +137,7 @@ def mask_optional(
 
     for cube, names in labels.items():
         for place, name in enumerate(names):
-            if (group := FEATURES[name].group) != REQUIRED_GROUP:
+            if name in optional:
+                group = FEATURES[name].group
                 masked = lacks("everything") | lacks("group", group) | lacks("feature", name)
                 inputs[cube][masked, ..., place] = 0

@@ -87,8 +87,8 @@ def _start_shallow(network: keras.Model) -> None:
     readout.set_weights([kernel, -_OFFSET * kernel.sum(axis=0)])
 
 
-def export_network(network: keras.Model, probe: dict[str, np.ndarray]) -> Exported:
-    """The network's graph and weights for `Runtime`, checked against Keras on inputs `probe`."""
+def describe_network(network: keras.Model) -> Exported:
+    """The network's graph and weights, for `Runtime`."""
     numbers = {layer.name: number for number, layer in enumerate(network.layers)}
     weights, layers = list[np.ndarray](), []
     for layer in network.layers:
@@ -100,7 +100,12 @@ def export_network(network: keras.Model, probe: dict[str, np.ndarray]) -> Export
             entry |= {"activation": layer.activation.__name__, "weights": places}
             weights += own
         layers.append(entry)
-    exported = Exported(layers, weights)
+    return Exported(layers, weights)
+
+
+def export_network(network: keras.Model, probe: dict[str, np.ndarray]) -> Exported:
+    """The same, checked against Keras on inputs `probe`."""
+    exported = describe_network(network)
     if not np.allclose(Runtime(exported)(probe), network(probe), rtol=1e-4, atol=1e-4):
         raise GalscaleError("The exported network does not give Keras's results.")
     return exported

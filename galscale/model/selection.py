@@ -28,18 +28,18 @@ def light_at_infall(columns: dict[str, np.ndarray], edges: np.ndarray) -> np.nda
     return ~((host > 0) & (stars >= _INFALL_STELLAR_FRACTION * host))
 
 
-def completeness_mass(peak_mass: np.ndarray, formed_mass: np.ndarray) -> float:
+def completeness_mass(peak_mass: np.ndarray, stars: np.ndarray, known_cut: float = 0) -> float:
     """The peak mass above which a cut on stars loses few galaxies, or 0 if no cut shows.
 
-    The lightest galaxy marks the cut. At each peak mass, the half of the distribution above the
-    median shows the scatter that the cut has not touched.
+    The lightest galaxy marks the cut, unless a higher one is known. At each peak mass, the half
+    of the distribution above the median shows the scatter that the cut has not touched.
     """
     window = int(np.clip(len(peak_mass) // 10, 100, 1000))
-    if len(peak_mass) < window or formed_mass.min() <= 0:
+    if len(peak_mass) < window or stars.min() <= 0:
         return 0.0
     order = np.argsort(peak_mass)
-    peak_mass, log_stars = peak_mass[order], np.log10(formed_mass[order])
-    cut = log_stars.min()
+    peak_mass, log_stars = peak_mass[order], np.log10(stars[order])
+    cut = np.log10(max(stars.min(), known_cut))
     for start in range(0, len(order) - window + 1, window // 10):
         median, upper = np.percentile(log_stars[start : start + window], [50, 84.13])
         if median - _CLEARANCE * (upper - median) >= cut:

@@ -30,6 +30,7 @@ def check_fit(model: Model, halos: Description, labels: Labels, where: str) -> N
             f"{where} has another time grid than the model: {halos.grid}, against {card.grid}. "
             + again
         )
+    _check_definitions(model, halos, where)
     if lacking := [name for name in card.required_features if name not in stored]:
         raise GalscaleError(
             f"{where} lacks features that the model requires: {', '.join(lacking)}. Ingest a "
@@ -53,6 +54,23 @@ def check_fit(model: Model, halos: Description, labels: Labels, where: str) -> N
             f"{where} has its environment measured with tracers above {cut:.2g} Msun, and the "
             f"model was trained with cuts of {low:.2g} to {high:.2g}. "
             + (again if cut < low else coarse)
+        )
+
+
+def _check_definitions(model: Model, halos: Description, where: str) -> None:
+    """One name can stand for two quantities, and a network would not notice."""
+    card = model.card
+    if theirs := [name for name in card.foreign_features if name not in halos.foreign_features]:
+        raise GalscaleError(
+            f"The model was trained on {', '.join(theirs)} as the papers' authors measured them, "
+            f"and {where} does not have those. To paint it, train with --features paper."
+        )
+    foreign = set(halos.foreign_features) - set(card.foreign_features)
+    if ours := [name for name in card.all_features if name in foreign]:
+        raise GalscaleError(
+            f"{where} has {', '.join(ours)} as the papers' authors measured them, and the model "
+            "was trained on galscale's definitions. Use a model that was trained on that store, "
+            "or without those features (--features)."
         )
 
 

@@ -64,7 +64,7 @@ def describe(attrs: Mapping[str, Any], times: np.ndarray, where: str) -> Descrip
 
 def describe_store(store: Store) -> Description:
     store.require("is_central", "peak_mass", "flags", "temporal", "static", "time")
-    return describe(store.attrs, store.read(["time"])["time"], str(store.path))
+    return describe(store.attrs, store.read(["time"])["time"], str(store))
 
 
 def feature_labels(store: Store) -> Labels:

@@ -1,5 +1,6 @@
 """Fitting one galaxy type's transforms, networks and correction tables to a sample."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from galscale.columns import Columns
 from galscale.corrections.tables import Tables, log_formed_mass
 from galscale.engine.passes import Runner
 from galscale.model.card import TEST, TRAINING, VALIDATION
+from galscale.model.checkpoint import Checkpoint
 from galscale.model.inputs import Encoder, Labels, mask_optional
 from galscale.model.predictor import Network, Predictor
 from galscale.model.quantile import Transform
@@ -32,7 +34,7 @@ def _targets(sample: Columns, edges: np.ndarray) -> dict[str, Columns]:
     scalars = {"stellar_mass": sample["stellar_mass"][:, None]}
     if "metallicity_history" in sample:
         histories["metallicity_history"] = sample["metallicity_history"] * stars
-        scalars["metallicity"] = summary["metallicity"][:, None] * stars
+        scalars["metallicity"] = sample["metallicity"][:, None] * stars
     scalars["age"] = summary["age"][:, None] * stars
     amplitudes = {AMPLITUDES[name]: np.abs(np.fft.rfft(h)) for name, h in histories.items()}
     return {"history": histories | scalars, "amplitude": amplitudes}
@@ -45,7 +47,9 @@ class Learner:
     seed: int
     epochs: int
     donors: int
-    mask: bool
+    optional: list[str]
+    """The features to mask at random."""
+    checkpoint: Callable[[str], Checkpoint]
     runner: Runner
 
     def __call__(self, kind: str, sample: Columns, features: list[str]) -> Learned:
@@ -58,10 +62,10 @@ class Learner:
         # Ids repeat between stores.
         keys = sample["halo_id"] ^ (sample["store"] << 56)
         shown = inputs[:TEST]
-        if self.mask:
+        if self.optional:
             shown = [{cube: values.copy() for cube, values in each.items()} for each in shown]
             for each, members in zip(shown, rows, strict=False):
-                mask_optional(each, encoder.labels, keys[members], self.seed)
+                mask_optional(each, encoder.labels, self.optional, keys[members], self.seed)
 
         networks, losses = {}, {}
         for name, targets in _targets(sample, self.edges).items():
@@ -98,9 +102,9 @@ class Learner:
         )
         with self.runner.bar(f"{label} network", self.epochs, "epoch") as bar:
 
-            def on_epoch(loss: float) -> None:
-                bar.set_postfix(validation_loss=f"{loss:.4f}", refresh=False)
-                bar.update()
+            def on_epoch(losses: list[float]) -> None:
+                bar.set_postfix(validation_loss=f"{losses[-1]:.4f}", refresh=False)
+                bar.update(len(losses) - bar.n)
 
             network, losses = fit_network(
                 training,
@@ -108,6 +112,7 @@ class Learner:
                 transform,
                 epochs=self.epochs,
                 seed=self.seed,
+                checkpoint=self.checkpoint(label.replace(" ", "_")),
                 on_epoch=on_epoch,
             )
         return network, [round(loss, 5) for loss in losses]
