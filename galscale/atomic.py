@@ -19,8 +19,9 @@ def atomic(path: Path, staging: Path | None = None) -> Iterator[BinaryIO]:
         with partial.open("wb") as stream:
             yield stream
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
     _WRITTEN.get([]).append(path)
 
 

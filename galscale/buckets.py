@@ -1,6 +1,7 @@
 """A bucket sort on disk: each part writes its records sorted by key, and blocks gather ranges."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,7 +33,7 @@ class Buckets:
 
     folder: Path
     name: str
-    parts: range
+    parts: Sequence[int]
     bounds: np.ndarray | None = None
     """(part, 2): the range that each part's keys lie in, once they are merged."""
 
@@ -125,7 +126,7 @@ class Buckets:
         self.merged(None).write(part, np.concatenate(keys), joined)
         return bounds
 
-    def _splitters(self, group: range) -> np.ndarray:
+    def _splitters(self, group: Sequence[int]) -> np.ndarray:
         """Keys that cut a group's records into equal shares, judged from a sample."""
         keys, weights = [], []
         for place, member in enumerate(group):

@@ -62,7 +62,7 @@ def test_merged_buckets_hold_the_same_records_in_fewer_places(tmp_path_factory, 
 def test_merging_changes_no_halo(tmp_path, monkeypatch, serial):
     arrays = plain_arrays(300, box_size=20.0)
     plain = ingested(arrays, tmp_path, "plain")
-    monkeypatch.setattr("galscale.pipeline.halo_store._MOST_PARTS", {"halos": 2, "tracers": 2})
+    monkeypatch.setattr("galscale.pipeline.halo_store._MOST_PARTS", {"halos": 2, "tracers": 0})
     monkeypatch.setattr("galscale.buckets._FAN_IN", 3)
     assert_same(plain, ingested(arrays, tmp_path, "merged", block_size=60))
 
@@ -248,7 +248,7 @@ def test_a_killed_script_resumes_and_needs_no_main_guard(
         "model='starter', block_size=100, workers=2)"
     )
     with subprocess.Popen([sys.executable, script], start_new_session=True) as process:
-        while process.poll() is None and not any(path.glob(".galscale/*/done/observe/*.npz")):
+        while process.poll() is None and not any(path.glob(".galscale/*/done/observe/*")):
             time.sleep(0.01)
         os.killpg(process.pid, signal.SIGKILL)
     assert not (path / "zarr.json").exists()

@@ -105,6 +105,7 @@ def test_a_repair_keeps_what_the_user_added(synthetic_halos, store):
     rows = galscale.open(store).sizes["halo"]
     xr.Dataset({"mine": ("halo", np.arange(rows))}).chunk(500).to_zarr(store, mode="a")
     zarr.open_group(store).attrs["note"] = "mine"
+    assert galscale.open(store).attrs["seed"] == 0 and "halo_id" in galscale.open(store).coords
     damage(store / "age/c.1", "missing")
     galaxies = galscale.open(galscale.paint(synthetic_halos, store, **PAINT))
     assert (galaxies.attrs["note"], int(galaxies.mine[-1])) == ("mine", rows - 1)
@@ -115,7 +116,7 @@ def test_a_repair_keeps_what_the_user_added(synthetic_halos, store):
 @pytest.mark.parametrize("fault", ["missing", "truncated", "corrupt"])
 @pytest.mark.parametrize(
     "pattern",
-    ["age/c.0", ".galscale/*/scratch/galaxies.4.npz", ".galscale/*/done/predict/1.npz"],
+    ["age/c.0", ".galscale/*/scratch/galaxies.4.npz", ".galscale/*/done/predict/1"],
 )
 def test_resuming_redoes_work_that_was_damaged_meanwhile(
     pattern, fault, synthetic_halos, whole, tmp_path, monkeypatch

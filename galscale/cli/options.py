@@ -40,7 +40,7 @@ SEED = {"--seed": option("S", int, "the random seed (default: 0)")}
 
 RUNNING = {
     "--workers": option("N", count, "local worker processes (default: one per core)"),
-    "--block-size": option("N", count, "haloes per task (default: 65536)"),
+    "--block-size": option("N", count, "haloes per task (default: 98304)"),
     "--cluster": option("FILE|ADDRESS", str, "a cluster file, or a running Dask scheduler"),
     "--dry-run": switch("print the size, cost and job script, and write nothing"),
     "--overwrite": switch("replace what galscale wrote there before"),

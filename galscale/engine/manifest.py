@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from galscale.engine.files import Checksums, digest, read_json, write_json
-from galscale.errors import Damaged
+from galscale.errors import Damaged, GalscaleError
 from galscale.schema import FORMAT_VERSION
 
 MANIFEST = "halo_id/manifest.json"
@@ -45,18 +45,27 @@ def read_manifest(store: Path) -> Manifest:
     if not (store / MANIFEST).exists():
         return {}
     content = read_json(store / MANIFEST)
-    if content.get("checksum") != digest(entries := content.get("entries", {})):
+    if content.pop("checksum", None) != digest(content):
         raise Damaged(
             f"{store / MANIFEST} is damaged or truncated, so nothing shows that the store is "
             "whole. Make it again with --overwrite."
         )
-    return {name: Entry(**entry) for name, entry in entries.items()}
+    check_version(store, content["format_version"])
+    return {name: Entry(**entry) for name, entry in content["entries"].items()}
+
+
+def check_version(store: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise GalscaleError(
+            f"{store} has format version {version}; this galscale reads up to {FORMAT_VERSION}. "
+            "Upgrade galscale."
+        )
 
 
 def write_manifest(store: Path, manifest: Manifest, staging: Path) -> None:
     entries = {name: vars(entry) for name, entry in manifest.items()}
-    content = {"checksum": digest(entries), "entries": entries}
-    write_json(store / MANIFEST, content, staging, indent=None)
+    content = {"format_version": FORMAT_VERSION, "entries": entries}
+    write_json(store / MANIFEST, {"checksum": digest(content)} | content, staging, indent=None)
 
 
 def listed_arrays(root: dict[str, Any]) -> dict[str, Any] | None:
@@ -77,8 +86,7 @@ def compose_root(store: Path, manifest: Manifest, earlier: dict[str, Any]) -> di
     if main := manifest.get(MAIN):
         record = {"kind": main.kind, "format_version": FORMAT_VERSION, "version": main.version}
         record |= {"created": main.created, "recipe": main.recipe}
-        ours = main.attributes | {"galscale": record}
-        attrs = attrs | ours if attrs.keys() >= {*ours, "coordinates"} else ours
+        attrs |= main.attributes | {"galscale": record}
     if added := {name: entry.attributes for name, entry in manifest.items() if name != MAIN}:
         attrs["observations"] = added
     arrays = {name: each for entry in manifest.values() for name, each in entry.arrays.items()}

@@ -1,21 +1,19 @@
 """Done markers. Each holds its block's summary, and the checksums of the files that it wrote."""
 
-import json
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import google_crc32c
+import msgpack
 import numpy as np
 
 from galscale.atomic import atomic, recording
 from galscale.engine.files import Checksums, checksum
+from galscale.errors import Damaged
 
 Summary = dict[str, np.ndarray]
 """What a block reports: small arrays that merge by addition."""
-
-_FILES = "written files"
 
 
 def add_up(summaries: Iterable[Summary]) -> Summary:
@@ -36,9 +34,12 @@ class Markers:
     blocks: Sequence[int]
 
     def _read(self, block: int) -> tuple[Summary, Checksums]:
-        with (self.folder / f"{block}.npz").open("rb") as stream, np.load(stream) as marker:
-            summary = dict(marker)
-        return summary, json.loads(summary.pop(_FILES).tobytes())
+        with open(f"{self.folder}/{block}", "rb") as stream:  # noqa: PTH123 - paths are slow
+            crc, content = stream.read(4), stream.read()
+        if crc != _crc(content):
+            raise Damaged(f"A marker in {self.folder} is damaged. Run the same command again.")
+        arrays, files = msgpack.unpackb(content)
+        return {n: np.frombuffer(b, t).reshape(s) for n, (b, t, s) in arrays.items()}, files
 
     def __iter__(self) -> Iterator[Summary]:
         return (self._read(block)[0] for block in self.blocks)
@@ -50,7 +51,7 @@ class Markers:
         # Nothing is synced to disk, so a node's crash can leave a marker without its data.
         try:
             files = self._read(block)[1]
-        except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile):
+        except (FileNotFoundError, Damaged):
             return False
         return all(checksum(self.store / file) == sums for file, sums in files.items())
 
@@ -58,10 +59,15 @@ class Markers:
         """Run the task, unless it has run and all that it wrote is still sound."""
         if not self._is_done(block):
             with recording() as written:
-                summary: dict[str, Any] = task(block)
-            text = json.dumps(checksums(self.store, written)).encode()
-            with atomic(self.folder / f"{block}.npz", self.staging) as stream:
-                np.savez(stream, **summary, **{_FILES: np.frombuffer(text, np.uint8)})  # type: ignore
+                summary = {name: np.asarray(values) for name, values in task(block).items()}
+            arrays = {name: (v.tobytes(), v.dtype.str, v.shape) for name, v in summary.items()}
+            content = msgpack.packb([arrays, checksums(self.store, written)])
+            with atomic(self.folder / str(block), self.staging) as stream:
+                stream.write(_crc(content) + content)
+
+
+def _crc(content: bytes) -> bytes:
+    return google_crc32c.value(b"marker" + content).to_bytes(4)
 
 
 def checksums(store: Path, files: Iterable[Path]) -> Checksums:

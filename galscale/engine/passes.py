@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import queue
 import sys
 import uuid
@@ -15,9 +16,14 @@ from galscale.engine.cluster import Cluster
 from galscale.engine.plan import Plan
 from galscale.errors import GalscaleError, Interrupted
 
-DEFAULT_BLOCK_SIZE = 65_536
+DEFAULT_BLOCK_SIZE = 98_304
+"""Six chunks: the fewest that keep a billion haloes under 200,000 files."""
+
 MAX_BLOCK_SIZE = 2**22
 _WATCH_SECONDS = 3
+
+# A task costs the scheduler milliseconds, so beyond these each one takes several blocks.
+_MOST_TASKS, _TASKS_PER_CORE = 512, 16
 
 Result = TypeVar("Result")
 
@@ -75,8 +81,12 @@ class Runner:
         """The results of `task` for each key, in any order."""
         if not keys:
             return
-        client, watch = self.cluster.client(len(keys)), self.cluster.watch
-        results = map(task, keys) if client is None else _on(client, watch, label, task, keys)
+        results: Iterator[Result] = map(task, keys)
+        if (client := self.cluster.client(len(keys))) is not None:
+            cores = max(self.cluster.cores() or 1, sum(client.nthreads().values()))
+            size = math.ceil(len(keys) / max(_MOST_TASKS, _TASKS_PER_CORE * cores))
+            batches = [keys[rows] for rows in blocks(len(keys), size)]
+            results = _on(client, self.cluster.watch, label, task, batches)
         with self.bar(label, len(keys), "block") as bar:
             for result in results:
                 bar.update()
@@ -97,9 +107,9 @@ def _hold(task: list[Callable[[Any], Any]]) -> Callable[[Any], Any]:
     return task[0]
 
 
-def _call(key: Any, task: Callable[[Any], Result]) -> Result | GalscaleError | OSError:
+def _call(keys: Sequence[Any], task: Callable[[Any], Result]) -> list[Result] | Exception:
     try:
-        return task(key)
+        return [task(key) for key in keys]
     except (GalscaleError, OSError) as refusal:  # returned, so that the worker logs no traceback
         return refusal
 
@@ -109,14 +119,14 @@ def _on(
     watch: Callable[[], None],
     label: str,
     task: Callable[[Any], Result],
-    keys: Sequence[Any],
+    batches: list[Sequence[Any]],
 ) -> Iterator[Result]:
     from distributed import KilledWorker
 
     name = f"{label}-{uuid.uuid4().hex}"
     # The task is sent once. Unlike scattered data, the scheduler can remake it if a worker dies.
     shared = client.submit(_hold, [task], key=f"task-{name}")
-    pending = set(client.map(_call, keys, task=shared, key=name, pure=False))
+    pending = set(client.map(_call, batches, task=shared, key=name, pure=False))
     done: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for future in pending:
         future.add_done_callback(done.put)
@@ -125,9 +135,9 @@ def _on(
             future = _patiently(done.get, watch)
             result = _patiently(future.result, watch)  # its worker may have died meanwhile
             pending.remove(future)
-            if isinstance(result, GalscaleError | OSError):
+            if isinstance(result, Exception):
                 raise result
-            yield result
+            yield from result
     except KilledWorker as error:
         raise Interrupted(
             f"Workers kept dying in the {label!r} pass, most likely for lack of memory. Run again "

@@ -14,9 +14,17 @@ import zarr
 from galscale.engine.audit import check_sizes, remedy
 from galscale.engine.files import PathLike, as_path, as_path_or_url, digest, read_json, signature
 from galscale.engine.lock import WORK_FOLDER
-from galscale.engine.manifest import MAIN, MANIFEST, ROOT, listed_arrays, read_manifest
+from galscale.engine.manifest import (
+    MAIN,
+    ROOT,
+    Manifest,
+    check_version,
+    compose_root,
+    listed_arrays,
+    read_manifest,
+)
 from galscale.errors import Damaged, GalscaleError
-from galscale.schema import FORMAT_VERSION, VARIABLES
+from galscale.schema import VARIABLES
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -45,11 +53,11 @@ class Store:
     def open(cls, location: PathLike, kind: str | None = None, *, additions: bool = True) -> Store:
         """Without `additions`, damage to what `observe` added is let pass: it may be repairing."""
         path = as_path_or_url(location)
-        root = read_root(path)
+        manifest = read_manifest(path)
+        root = read_root(path, manifest)
         attrs = root["attributes"]
         if kind not in (None, found := attrs["galscale"]["kind"]):
             raise GalscaleError(f"{path} holds {found}; expected a store of {kind}.")
-        manifest = read_manifest(path)
         shown = {MAIN, *(attrs.get("observations", ()) if additions else ())}
         check_sizes(path, {name: entry for name, entry in manifest.items() if name in shown})
         shapes, dims = {}, {}
@@ -123,23 +131,23 @@ class Store:
         ids = self._array("halo_id")
         chunks = {"halo": (ids.shards or ids.chunks)[0]}
         dataset = xr.open_zarr(_for_zarr(self.path), chunks=chunks, consolidated=self.consolidated)
-        return dataset.drop_encoding()  # without it, any selection can be saved again
+        # Without the store's encoding, any selection can be saved again.
+        dataset = dataset.drop_encoding().assign_attrs(self.attrs)
+        return dataset.set_coords(set(dataset.attrs.pop("coordinates", "").split()) & set(dataset))
 
 
-def read_root(path: Path) -> dict[str, Any]:
+def read_root(path: Path, manifest: Manifest) -> dict[str, Any]:
     """The root of a store that is finished, and of a format that this version reads."""
     root = read_json(path / ROOT)
     record = root.get("attributes", {}).get("galscale", {})
-    if record.keys() >= {"kind", "format_version"}:
-        if record["format_version"] > FORMAT_VERSION:
-            raise GalscaleError(
-                f"{path} has format version {record['format_version']}; this galscale reads up "
-                f"to {FORMAT_VERSION}. Upgrade galscale."
-            )
+    check_version(path, record.get("format_version", 0))
+    if root and MAIN in manifest:  # xarray drops the attributes when it appends a variable
+        return compose_root(path, manifest, root)
+    if "kind" in record:
         return root
     if not root and (path / WORK_FOLDER).exists():
         raise GalscaleError(f"{path} is unfinished. Run the command that made it again to resume.")
-    if (path / MANIFEST).exists():
+    if MAIN in manifest:
         raise Damaged(f"{path / ROOT} is missing, damaged or truncated. {remedy(MAIN)}")
     if not root and not path.exists():
         raise GalscaleError(f"{path} does not exist.")

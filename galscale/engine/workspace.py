@@ -39,7 +39,7 @@ class Workspace:
     def progress(self, store: Path) -> dict[str, tuple[int, int]]:
         """The blocks done and the blocks in all, of each pass that has started."""
         return {
-            label: (sum(1 for _ in self.markers(store, label).glob("*.npz")), count)
+            label: (sum(1 for _ in self.markers(store, label).glob("*")), count)
             for label, count in self.passes.items()
         }
 

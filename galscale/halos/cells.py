@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 CURVE_BITS = 30
+_REGIONS_PER_SIDE = 16
 
 
 def _cell_indices(position: np.ndarray, box_size: float, per_side: int) -> np.ndarray:
@@ -36,6 +37,13 @@ class CoarseGrid:
     def cell(self, position: np.ndarray) -> np.ndarray:
         x, y, z = _cell_indices(position, self.box_size, self.per_side).T
         return (x * self.per_side + y) * self.per_side + z
+
+    def regions(self, cells: np.ndarray) -> np.ndarray:
+        """A coarse map of the box, as packed bits, that marks where any of the cells lie."""
+        indices = np.unravel_index(cells, (self.per_side,) * 3)
+        marked = np.zeros((_REGIONS_PER_SIDE,) * 3, bool)
+        marked[tuple(index * _REGIONS_PER_SIDE // self.per_side for index in indices)] = True
+        return np.packbits(marked)
 
     def around(self, cells: np.ndarray) -> np.ndarray:
         """The cells and all that touch them, ascending."""

@@ -1,6 +1,6 @@
 """Ingest's second pass: gather a block of haloes, measure their environment and write them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -80,6 +80,8 @@ class Surroundings:
     total_mass: np.ndarray
     """Of the tracers, by snapshot."""
     search: str
+    regions: np.ndarray | None
+    """Where each part has tracers, unless the parts have been merged."""
 
     def measure(self, tracers: Buckets, positions: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """(time, halo, feature), for positions (halo, time, axis) that are NaN before birth."""
@@ -97,6 +99,9 @@ class Surroundings:
         self, tracers: Buckets, snapshot: int, positions: np.ndarray, ids: np.ndarray
     ) -> np.ndarray:
         cells = self.grid.around(self.grid.cell(positions))
+        if self.regions is not None:
+            parts = np.flatnonzero((self.regions & self.grid.regions(cells)).any(axis=1))
+            tracers = replace(tracers, parts=parts.tolist())
         budget = TRACER_BUDGET if len(cells) > 27 and len(ids) > 1 else np.inf
         near = tracers.gather(snapshot * self.grid.size + cells, TRACER_RECORD, budget)
         if near is None:  # targets lie along a space-filling curve, so each half is compact
@@ -139,7 +144,9 @@ class AssembleBlock:
             del records
             measured = self.surroundings.measure(self.files.tracers, positions, ids)
             features |= dict(zip(environment.FEATURES, measured.T, strict=True))
+            del positions, ids, measured
         for name, labels in (("temporal", self.layout.temporal), ("static", self.layout.static)):
-            cube = np.stack([features[label] for label in labels], axis=-1)
-            self.writer.write(block.rows, {name: np.ascontiguousarray(cube)})
+            cube = np.empty((len(order), *self.layout.shapes[name]), np.float32)
+            np.stack([features.pop(label) for label in labels], axis=-1, out=cube)
+            self.writer.write(block.rows, {name: cube})
         return {}

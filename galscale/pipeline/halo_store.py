@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from galscale.buckets import Buckets
-from galscale.engine.markers import Summary, add_up
+from galscale.engine.markers import Markers, Summary, add_up
 from galscale.engine.output import Output
 from galscale.engine.passes import Runner, RunOptions
 from galscale.engine.store import PathLike, as_path
@@ -36,9 +36,10 @@ from galscale.timegrid import TimeGrid
 log = logging.getLogger("galscale")
 
 _IDS_AT_ONCE = 2**22
+_PARTS_PER_BLOCK = 3  # a halo takes three times the memory while it has all its snapshots
 
-# Above so many parts, opening each one's files costs a block more than merging them first. A
-# block looks for its haloes once, and for its tracers at every time.
+# Where a block must look in more parts than this, merging them first costs less. It looks for
+# its haloes once, and for its tracers at every time.
 _MOST_PARTS = {"halos": 1024, "tracers": 32}
 
 
@@ -85,8 +86,6 @@ def _merge(buckets: Buckets, part: int) -> Summary:
 
 
 def _merged(buckets: Buckets, output: Output) -> Buckets:
-    if len(buckets.parts) <= _MOST_PARTS[buckets.name]:
-        return buckets
     markers = output.run(f"merge {buckets.name}", partial(_merge, buckets), len(buckets.parts))
     return buckets.merged(np.array([marker["bounds"] for marker in markers]))
 
@@ -122,9 +121,10 @@ def build_halo_store(
             log.info("Gravity-only run: masses are multiplied by 1 − Ωb/Ωm = %.4f.", factor)
         snapshots = tuple(sorted(set(sampling.nearest.tolist()))) if grid else ()
         request = Request(source_cut, snapshots, sampling.grid, output.scratch)
-        for step in source.preparations(output.block_size):
+        part_size = math.ceil(output.block_size / _PARTS_PER_BLOCK)
+        for step in source.preparations(part_size):
             output.run(step.name, partial(_prepare, step, request), len(step.keys))
-        parts = source.parts(output.block_size)
+        parts = source.parts(part_size)
         names = ("halos", "tracers", "ids")
         sort = SortPart(
             source=source,
@@ -138,8 +138,8 @@ def build_halo_store(
             tracer_mass=settings.tracer_mass,
             circular_velocity=settings.circular_velocity,
         )
-        totals = add_up(output.run("read", sort, len(parts)))
-        tracer_mass = _assemble(output, sort, totals, settings.search)
+        markers = output.run("read", sort, len(parts))
+        tracer_mass = _assemble(output, sort, markers, settings.search)
         description = Description(
             grid=sampling.grid,
             source=origin,
@@ -160,20 +160,26 @@ def build_halo_store(
     return path
 
 
-def _assemble(output: Output, sort: SortPart, totals: Summary, search: str) -> float | None:
+def _assemble(output: Output, sort: SortPart, markers: Markers, search: str) -> float | None:
     """Write the sorted haloes with their environment, and return the effective tracer cut."""
     files, sampling, grid = sort.files, sort.sampling, sort.grid
+    totals = add_up(markers)
     count = _report(totals, sort.min_mass, sampling)
     shares = math.ceil(count / _IDS_AT_ONCE)
     output.run("check", partial(refuse_duplicates, files.ids, shares), shares)
 
-    files = replace(files, halos=_merged(files.halos, output))
+    if len(sort.parts) > _MOST_PARTS["halos"]:
+        files = replace(files, halos=_merged(files.halos, output))
     layout, bucket_totals = Layout(files.halos.dtype()), files.halos.totals(2**BUCKET_BITS)
     surroundings = tracer_mass = None
     if grid is not None and layout.has_environment:
         _check_box_is_filled(bucket_totals, grid.box_size)
-        files = replace(files, tracers=_merged(files.tracers, output))
-        surroundings = Surroundings(grid, sampling.nearest, totals["tracer_total_mass"], search)
+        regions: Any = np.array([marker["regions"] for marker in markers])
+        occupied = np.bitwise_count(np.bitwise_or.reduce(regions)).sum()
+        if np.bitwise_count(regions).sum() > _MOST_PARTS["tracers"] * occupied:
+            files, regions = replace(files, tracers=_merged(files.tracers, output)), None
+        total_mass = totals["tracer_total_mass"]
+        surroundings = Surroundings(grid, sampling.nearest, total_mass, search, regions)
         tracer_mass = max(sort.tracer_mass, resolution_limit(totals["tracer_histogram"]))
     names_of_features = {"feature": layout.temporal, "static_feature": layout.static}
     constants = labels(sampling.grid, layout.shapes) | names_of_features

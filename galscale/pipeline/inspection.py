@@ -45,7 +45,7 @@ def verify(
     path = as_path_or_url(store)
     manifest = read_manifest(path)
     if not manifest or ((path / WORK_FOLDER).exists() and not (path / ROOT).exists()):
-        read_root(path)
+        read_root(path, manifest)
     files = {file: sums for entry in manifest.values() for file, sums in entry.files.items()}
     with runner:
         if MAIN not in manifest:

@@ -111,8 +111,11 @@ class SortPart:
             total_mass[snapshot] = found["mass"].sum(dtype=float)
             keys.append(snapshot * grid.size + grid.cell(found["position"]))
             records.append(found)
-        self.files.tracers.write(number, np.concatenate(keys), np.concatenate(records))
-        return {"tracer_total_mass": total_mass, "tracer_histogram": histogram}
+        all_keys, all_records = np.concatenate(keys), np.concatenate(records)
+        del keys, records
+        self.files.tracers.write(number, all_keys, all_records)
+        regions = grid.regions(np.flatnonzero(np.bincount(all_keys % grid.size)))
+        return {"tracer_total_mass": total_mass, "tracer_histogram": histogram, "regions": regions}
 
 
 def refuse_duplicates(ids: Buckets, shares: int, share: int) -> Summary:
