@@ -6,16 +6,9 @@ from functools import cache
 import h5py
 import numpy as np
 
-import galscale
-from tests.helpers import loaded
-
 H = 0.6774
 TREES = "postprocessing/trees/SubLink"
 STAR_FIELDS = ("GFM_StellarFormationTime", "GFM_InitialMass", "GFM_Metallicity", "Masses")
-
-
-def ingested_to(store, source, **options):
-    return loaded(galscale.ingest(source, store, overwrite=True, **options))
 
 
 def joined(files, name):

@@ -1,7 +1,6 @@
 """Star particles, cosmic-web distances and web-API folders, against sums by hand and real files."""
 
 import shutil
-from functools import partial
 
 import h5py
 import numpy as np
@@ -16,7 +15,7 @@ from galscale.readers.tables import JoinedTable
 from galscale.source import Branches
 from galscale.timegrid import PLANCK_2015, TimeGrid, mass_per_bin
 from tests.helpers import MULTIFILE, assert_same, loaded
-from tests.sublink_runs import H, edit, ingested_to, sample_run, write
+from tests.sublink_runs import H, edit, sample_run, write
 
 pytestmark = pytest.mark.usefixtures("serial")
 
@@ -43,7 +42,8 @@ def box(tng, tmp_path_factory):
 
 @pytest.fixture
 def ingest(tmp_path):
-    return partial(ingested_to, tmp_path / "halos.zarr")
+    store = tmp_path / "halos.zarr"
+    return lambda source, **given: loaded(galscale.ingest(source, store, overwrite=True, **given))
 
 
 @pytest.fixture

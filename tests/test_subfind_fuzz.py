@@ -7,9 +7,10 @@ import h5py
 import numpy as np
 import pytest
 
+import galscale
 from galscale import GalscaleError
-from tests.helpers import MULTIFILE
-from tests.sublink_runs import ingested_to, sample_run
+from tests.helpers import MULTIFILE, loaded
+from tests.sublink_runs import sample_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("serial")]
 
@@ -79,7 +80,7 @@ def attempt(source, seed, store):
     whole = path.read_bytes()
     try:
         damage(path, random)
-        halos = ingested_to(store, folder, progress=False, **options)
+        halos = loaded(galscale.ingest(folder, store, overwrite=True, progress=False, **options))
     except GalscaleError:
         return True
     finally:
@@ -90,7 +91,7 @@ def attempt(source, seed, store):
 
 
 def test_damage_is_refused_or_harmless_in_little_memory(source, tmp_path):
-    ingested_to(tmp_path / "halos.zarr", source[0], **source[2])  # compiles
+    galscale.ingest(source[0], tmp_path / "halos.zarr", **source[2])  # compiles
     tracemalloc.start()
     try:
         refused = [attempt(source, seed, tmp_path / "halos.zarr") for seed in range(25)]

@@ -1,7 +1,6 @@
 """The SubLink reader, against illustris_python and against the same haloes in GADGET-4's files."""
 
 import shutil
-from functools import partial
 
 import h5py
 import numpy as np
@@ -14,14 +13,15 @@ from galscale.readers.options import ReadOptions
 from galscale.timegrid import PLANCK_2015, TNG_SCALE_FACTORS
 from galscale.workflow import EXAMPLE
 from tests.helpers import AGES, MULTIFILE, assert_same, loaded
-from tests.sublink_runs import TREES, H, edit, ingested_to, joined, sample_run
+from tests.sublink_runs import TREES, H, edit, joined, sample_run
 
 pytestmark = pytest.mark.usefixtures("serial")
 
 
 @pytest.fixture
 def ingest(tmp_path):
-    return partial(ingested_to, tmp_path / "halos.zarr")
+    store = tmp_path / "halos.zarr"
+    return lambda source, **given: loaded(galscale.ingest(source, store, overwrite=True, **given))
 
 
 @pytest.fixture(scope="module")

@@ -227,7 +227,7 @@ class SubLinkTrees(Reader):
         ids, catalogues, scratch = columns["subfind_id"], self._catalogues(), request.scratch
         columns |= self._subhaloes.gather(catalogues, ids, forest.by_snapshot, units, scratch)
 
-        # SubLink heads a group with its member of the longest history, which need not be Subfind's
+        # SubLink heads a group with its member of the heaviest history, which may not be Subfind's
         # central. It stands in only where the central is in no tree.
         last = len(self._numbers) - 1
         final = forest.by_snapshot[last]

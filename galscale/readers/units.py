@@ -34,6 +34,8 @@ _QUANTITIES = {
     "vmax": ("velocity", 1e6),
 }
 _ESSENTIAL = ("mass", "group_mass", "position")
+# Below these, a value stands for none. Ratios with it would overflow.
+_NEGLIGIBLE = {"mass": 1e-9, "group_mass": 1e-9, "radius": 1e-12}
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Units:
                         f"{values[absurd][0]:g}; expected less than {limit:g}. Copy it again."
                     )
                 values[absurd] = np.nan
+            if name in _NEGLIGIBLE:
+                values[values < _NEGLIGIBLE[name]] = 0
 
 
 @dataclass(frozen=True)
