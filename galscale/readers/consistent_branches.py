@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galscale.buckets import as_records
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.readers.consistent_columns import BARYONS, POSITION, VELOCITY
+from galscale.readers.consistent_joins import cached_pieces
 from galscale.readers.consistent_links import main_progenitors, walk
 from galscale.readers.consistent_times import Times
 
@@ -96,5 +96,11 @@ class MainBranches:
         kept = (heavy | ~is_subhalo[first])[branch] & (trees.snapshot[rows] >= 0)
         branch, rows = branch[kept], rows[kept]
         columns = {"id": trees.id, "upid": trees.upid, "snapshot": trees.snapshot} | trees.measures
-        steps = {"final_id": ids[branch]} | {n: values[rows] for n, values in columns.items()}
-        return cls(as_records(steps), wanted, int((~heavy).sum()))
+        steps = np.empty(
+            len(rows), [("final_id", "i8"), *((n, v.dtype) for n, v in columns.items())]
+        )
+        for piece in cached_pieces(len(rows)):
+            steps["final_id"][piece] = ids[branch[piece]]
+            for column, values in columns.items():
+                steps[column][piece] = values[rows[piece]]
+        return cls(steps, wanted, int((~heavy).sum()))

@@ -58,7 +58,9 @@ class ConsistentTreesHdf5(ConsistentTrees):
                 records, datasets = None, {column: forests[column] for column in spelled.values()}
             for offset in range(start, file.length, step):
                 rows = slice(offset, min(offset + step, file.length))
-                table = records[rows] if records else {c: d[rows] for c, d in datasets.items()}
+                table = (
+                    {c: d[rows] for c, d in datasets.items()} if records is None else records[rows]
+                )
                 with np.errstate(over="ignore", invalid="ignore"):  # refused later, by name
                     batch = {
                         name: table[column].astype(np.int64 if name in IDS else np.float32)
@@ -102,7 +104,7 @@ def _sets(path: Path) -> Iterator[Path]:
     for file in in_number_order(file for file in path.iterdir() if file.suffix in _SUFFIXES):
         by_stem.setdefault(re.sub(r"\d+", "", file.stem).rstrip("_"), []).append(file)
     for files in itertools.islice(by_stem.values(), _FILES_TRIED):
-        if _kind(files[0]):
+        if any(map(_kind, files[:2])):  # so that one damaged file does not hide the set
             stems = {re.sub(r"_\d+$", "", file.stem): file for file in reversed(files)}
             yield from sorted(stems.values())
 

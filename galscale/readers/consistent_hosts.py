@@ -10,7 +10,7 @@ from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.readers.branches import inside_host
 from galscale.readers.consistent_columns import POSITION, VELOCITY
-from galscale.readers.consistent_joins import Joins, distinct, find
+from galscale.readers.consistent_joins import Joins, cached_pieces, distinct, find
 from galscale.schema import Flag
 from galscale.source import Branches, Tracers
 
@@ -102,13 +102,15 @@ class Hosts:
     def branches(self, chunk: int, wanted: Columns, snapshot_count: int) -> Branches:
         """A chunk's main branches, each beside that of its final central."""
         ids = wanted["id"]
-        own = _Histories(self.joins, ids, snapshot_count, chunk)
+        own = _histories(
+            self.joins.look_up("branches", ids, "final_id", chunk), ids, snapshot_count
+        )
         own_id, upid, mass = own["id"], own["upid"], own["mass"]
         satellites = np.flatnonzero(upid[:, -1] >= 0)
         group = self._outermost(own_id[satellites], upid[satellites])
 
         hosts, host_of = np.unique(group[:, -1], return_inverse=True)
-        host = _Histories(self.joins, hosts, snapshot_count)
+        host = _histories(self.joins.look_up("branches", hosts, "final_id"), hosts, snapshot_count)
         self._refuse_missing(hosts[host["id"][:, -1] < 0])
         host_group = self._outermost(host["id"], host["upid"])
 
@@ -116,8 +118,8 @@ class Hosts:
         host_id, host_mass, inside = ids.copy(), mass.copy(), own_id >= 0
         host_id[satellites], host_mass[satellites] = group[:, -1], host["mass"][host_of]
         inside[satellites] = inside_host(group, host_group[host_of])
-        velocity, speed = own.vectors(VELOCITY), np.zeros_like(mass)
-        motion = velocity[satellites] - host.vectors(VELOCITY)[host_of]
+        velocity, speed = own["velocity"], np.zeros_like(mass)
+        motion = velocity[satellites] - host["velocity"][host_of]
         speed[satellites] = np.linalg.norm(motion, axis=-1)
         is_central = host_id == ids
         return Branches(
@@ -128,7 +130,7 @@ class Hosts:
             host_mass=host_mass,
             half_mass_radius=own.get("halfmass_radius"),
             vmax=own.get("vmax"),
-            position=own.vectors(POSITION),
+            position=own["position"],
             tracer_id=own_id,
             velocity=velocity[:, -1],
             inside_host=inside,
@@ -137,24 +139,19 @@ class Hosts:
         )
 
 
-class _Histories:
+def _histories(steps: np.ndarray, ids: np.ndarray, snapshot_count: int) -> Columns:
     """Records of branches as arrays (halo, snapshot), with NaN or -1 where a halo is absent."""
-
-    def __init__(
-        self, joins: Joins, ids: np.ndarray, snapshot_count: int, chunk: int | None = None
-    ) -> None:
-        steps = joins.look_up("branches", ids, "final_id", chunk)
-        self._steps, self._shape = steps, (len(ids), snapshot_count)
-        self._places = np.searchsorted(ids, steps["final_id"]) * snapshot_count + steps["snapshot"]
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        values = self._steps[name]
-        history = np.full(self._shape, np.nan if values.dtype.kind == "f" else -1, values.dtype)
-        history.reshape(-1)[self._places] = values
-        return history
-
-    def get(self, name: str) -> np.ndarray | None:
-        return self[name] if name in (self._steps.dtype.names or ()) else None
-
-    def vectors(self, names: tuple[str, ...]) -> np.ndarray:
-        return np.stack([self[name] for name in names], axis=-1)
+    size = len(ids) * snapshot_count
+    vectors = {"position": POSITION, "velocity": VELOCITY}
+    flat = {name: np.full(size, -1) for name in ("id", "upid")}
+    for name in {"mass", "vmax", "halfmass_radius"}.intersection(steps.dtype.names or ()):
+        flat[name] = np.full(size, np.nan, np.float32)
+    fields = dict(flat)
+    for name, axes in vectors.items():
+        flat[name] = np.full((size, 3), np.nan, np.float32)
+        fields |= zip(axes, flat[name].T, strict=True)
+    for piece in (steps[rows] for rows in cached_pieces(len(steps))):
+        places = np.searchsorted(ids, piece["final_id"]) * snapshot_count + piece["snapshot"]
+        for name, values in fields.items():
+            values[places] = piece[name]
+    return {name: v.reshape(len(ids), snapshot_count, *v.shape[1:]) for name, v in flat.items()}

@@ -56,8 +56,9 @@ class Joins:
     def look_up(self, name: str, ids: np.ndarray, by: str, only: int | None = None) -> np.ndarray:
         """The records of ascending `ids`, from all chunks or `only` one."""
         records = self._gather(name, distinct(ids & (_KEY_LIMIT - 1)), only)
-        exact = find(ids, records[by]) >= 0
-        return records if exact.all() else records[exact]
+        if max(ids.max(initial=0), records[by].max(initial=0)) < _KEY_LIMIT:
+            return records
+        return records[find(ids, records[by]) >= 0]  # two ids may share a key
 
     def _bounds(self, part: int | str) -> Path:
         return self.scratch / f"consistent_bounds.{part}.npy"
@@ -75,6 +76,11 @@ class Joins:
 
 def needs_merging(chunks: int) -> bool:
     return chunks > _MERGED_ABOVE
+
+
+def cached_pieces(count: int) -> list[slice]:
+    """Ranges of records that stay in the processor's cache while each field is visited."""
+    return [slice(start, start + 8192) for start in range(0, count, 8192)]
 
 
 def distinct(ids: np.ndarray) -> np.ndarray:

@@ -34,20 +34,28 @@ class LineParser:
         wanted = np.array([*sorted(self._places), 2**62])
         self._next_wanted = wanted[np.searchsorted(wanted, np.arange(width))]
         self._starts = np.zeros(width + 64, np.int64)
-        most_rows = size // (2 * width) + 1
-        self._integers = np.empty((len(integers), most_rows), np.int64)
-        self._reals = np.empty((len(reals), most_rows), np.float32)
+        self._most_rows = size // (2 * width) + 1
+        self._make_room(len(integers), len(reals))
+
+    def _make_room(self, integers: int, reals: int) -> None:
+        """For many calls: the system hands out a few large arrays faster than many small ones."""
+        self._integers = np.empty((integers, 8 * self._most_rows), np.int64)
+        self._reals = np.empty((reals, 8 * self._most_rows), np.float32)
+        self._filled = 0
 
     def parse(self, length: int, offset: int) -> Columns:
         """The buffer's first bytes, which end in a newline and lie at `offset` in their file."""
+        if self._filled + self._most_rows > self._reals.shape[1]:
+            self._make_room(len(self._integers), len(self._reals))
+        first = self._filled
         integer_places, real_places = np.split(np.array(self._places), [len(self._integers)])
         outputs = integer_places, self._integers, real_places, self._reals
-        rows, fault, start, detail = _parse(
-            self._text, length, self._next_wanted, self._starts, *outputs
+        self._filled, fault, start, detail = _parse(
+            self._text, length, self._next_wanted, self._starts, *outputs, first
         )
         if not fault:
             columns = zip(self._names, (*self._integers, *self._reals), strict=True)
-            return {name: values[:rows].copy() for name, values in columns}
+            return {name: values[first : self._filled] for name, values in columns}
         line = f"the line at byte {offset + start:,}"
         if fault == _BAD_WIDTH:
             raise ValueError(f"{line} has {detail} values; expected {len(self._next_wanted)}")
@@ -167,14 +175,15 @@ def _parse(
     integers: np.ndarray,
     real_columns: np.ndarray,
     reals: np.ndarray,
+    rows: int,
 ) -> tuple[int, int, int, int]:
-    """Fill `integers` and `reals` (column, row) from lines that each end in a newline.
+    """Fill `integers` and `reals` (column, row), beyond their first `rows`, from whole lines.
 
     `next_wanted` has the first wanted column at or after each one of a row, and `starts` is room
-    for 64 more than those. Blank lines and comments are skipped. Returns the number of rows, then
+    for 64 more than those. Blank lines and comments are skipped. Returns the rows filled, then
     any fault, the start of its line, and the width found or the column at fault.
     """
-    width, rows, line = len(next_wanted), 0, 0
+    width, line = len(next_wanted), 0
     while line < length:
         place, words, carry = line, 0, 0
         while True:
