@@ -16,6 +16,8 @@ FORMATS = (
 METHODS = ("paper",)
 FILTERS = ("negative", "early", "quenched", "late")
 STAGES = ("predicted", "modified", "normalised")
+AXES = ("x", "y", "z")
+DUST_CURVES = ("powerlaw", "calzetti", "kriek-conroy", "cardelli", "smc", "lmc")
 SOLAR_METALLICITY = 0.0127
 DEFAULT_MIN_MASS = 5e10
 DEFAULT_TRACER_MASS = 1e10
@@ -61,7 +63,8 @@ COORDINATES = {
     "axis": _variable("axis", "", "Cartesian axis", "str"),
     "feature": _variable("feature", "", "name of the temporal feature", "str"),
     "static_feature": _variable("static_feature", "", "name of the static feature", "str"),
-    "band": _variable("band", "", "sedpy's name for the filter", "str"),
+    "band": _variable("band", "", "sedpy's name for the filter, or its file's", "str"),
+    "wavelength": _variable("wavelength", "Angstrom", "rest-frame vacuum wavelength", "float64"),
     "line": _variable("line", "", "name of the emission line", "str"),
     "galaxy_type": _variable("galaxy_type", "", "central or satellite", "str"),
     "history": _variable("history", "", "name of the history", "str"),
@@ -94,6 +97,10 @@ VARIABLES = COORDINATES | {
     "sfr": _variable("halo", "Msun/yr", "mean star formation rate in the last bin"),
     "magnitude": _variable("halo band", "mag", "rest-frame absolute AB magnitude, without dust"),
     "line_luminosity": _variable("halo line", "Lsun", "luminosity of the line, without dust"),
+    "spectrum": _variable("halo wavelength", "Lsun/Hz", "rest-frame spectrum, without dust"),
+    "dust_depth": _variable("halo", "", "V-band optical depth of the diffuse dust"),
+    "birth_cloud_depth": _variable("halo", "", "V-band optical depth of the birth clouds"),
+    "redshift_space_position": _variable("halo axis", "Mpc", "position inferred from redshift"),
     "modified_count": _variable(
         "galaxy_type mass_bin", "", "galaxies behind the normalisation", "int64"
     ),
@@ -113,6 +120,12 @@ SHARED_VARIABLES = (
     "velocity",
 )
 """What a catalogue takes over from its halo store."""
+
+LIGHT_VARIABLES = (
+    *("magnitude", "band", "line_luminosity", "line", "spectrum", "wavelength", "stellar_mass"),
+    *("dust_depth", "birth_cloud_depth", "redshift_space_position"),
+)
+"""What an observation may hold, beside `flags`."""
 
 
 def attributes(name: str) -> dict[str, Any]:

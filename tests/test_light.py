@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from astropy import constants, units
+from astropy import constants
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -19,13 +19,18 @@ from galscale.light.cache import cached
 from galscale.light.installed import data_path
 from galscale.light.kernel import TILE, sum_bins
 from galscale.light.mass_loss import surviving_fraction
+from galscale.light.sums import BinSum
 from galscale.timegrid import TimeGrid
+from tests.light_helpers import (
+    BINS,
+    EDGES,
+    LSUN,
+    SPHERE_AT_10_PC,
+    brute_force_masses,
+    random_histories,
+)
 
-EDGES = np.array([0.3, 1.0, 4.0, 9.5, 13.0, 13.7, 13.795, 13.8])
-BINS = len(EDGES) - 1
 FSPS_REFERENCE = Path(__file__).parents[2] / "shared" / "data" / "fsps" / "reference.npz"
-LSUN = constants.L_sun.cgs.value
-SPHERE_AT_10_PC = 4 * np.pi * (10 * units.pc).cgs.value ** 2
 
 quick = settings(derandomize=True, deadline=None, max_examples=30, database=None)
 rates = arrays(float, (1, BINS), elements=st.just(0.0) | st.floats(1e-6, 1e4))
@@ -57,30 +62,9 @@ def populations():
     return popstar.read()
 
 
-def random_histories(count, bins=BINS):
-    random = np.random.default_rng(1)
-    sfr = 10 ** random.uniform(-2, 2, (count, bins)) * (random.random((count, bins)) < 0.7)
-    metallicity = 10 ** random.uniform(-4.2, -1.2, (count, bins))
-    return sfr.astype(np.float32), metallicity.astype(np.float32)
-
-
 def assert_same(light, other, rows=slice(None)):
     for field in dataclasses.fields(light):
         np.testing.assert_array_equal(getattr(light, field.name), getattr(other, field.name)[rows])
-
-
-def brute_force_masses(populations, edges, sfr, metallicity):
-    """Msun at each (metallicity, age) of the library, from thousands of small bursts a bin."""
-
-    def shares(values, grid):
-        return np.array([np.interp(np.log(values), np.log(grid), hat) for hat in np.eye(len(grid))])
-
-    masses = 0
-    for start, end, rate, z in zip(edges[:-1], edges[1:], sfr, metallicity, strict=True):
-        steps = np.geomspace(max(edges[-1] - end, 1e-9), edges[-1] - start, 4000)
-        by_age = shares((steps[1:] + steps[:-1]) / 2, populations.ages) @ np.diff(steps) * 1e9
-        masses += float(rate) * np.outer(shares(float(z), populations.metallicities), by_age)
-    return masses
 
 
 def sedpy_magnitudes(populations, masses, bands):
@@ -117,9 +101,9 @@ def test_table_matches_brute_force_and_sedpy(populations, edges):
 
 def test_kernel_matches_float64_interpolation(table):
     sfr, metallicity = random_histories(3 * TILE + 5)
-    log_z, log_grid = np.log(metallicity.astype(float)), np.log(table.metallicities.astype(float))
+    log_z, log_grid = np.log(metallicity.astype(float)), np.log(table.photometry.metallicities)
     shares = np.array([np.interp(log_z, log_grid, hat) for hat in np.eye(len(log_grid))])
-    expected = np.einsum("ht,zht,tzq->hq", sfr, shares, table.per_unit_rate)
+    expected = np.einsum("ht,zht,tzq->hq", sfr, shares, table.photometry.table)
     light = table.observe(sfr, metallicity)
     np.testing.assert_allclose(10 ** (-0.4 * light.magnitude), expected[:, :5], rtol=1e-5)
     np.testing.assert_allclose(light.line_luminosity[:, 0], expected[:, 5], rtol=1e-5)
@@ -308,7 +292,7 @@ def test_wrong_shapes_are_refused(table, shapes):
 
 def test_inconsistent_table_is_refused(table):
     with pytest.raises(GalscaleError, match="per_unit_rate has shape"):
-        dataclasses.replace(table, metallicities=table.metallicities[:3])
+        BinSum(table.photometry.metallicities[:3], table.photometry.table)
 
 
 def test_missing_data_names_the_package_to_install():
@@ -356,4 +340,5 @@ def test_damaged_cache_is_replaced(cache_folder):
 
 def test_unwritable_cache_does_not_stop_a_run(table, cache_folder):
     cache_folder.write_text("a file where the folder should be")
-    np.testing.assert_array_equal(build_table("popstar", EDGES).per_unit_rate, table.per_unit_rate)
+    rebuilt = build_table("popstar", EDGES)
+    np.testing.assert_array_equal(rebuilt.photometry.table, table.photometry.table)

@@ -1,18 +1,24 @@
-"""Filter curves, and the flux of stellar populations through them."""
+"""Filter curves, and how much of each wavelength and line of a library they pass."""
 
+import logging
+import os
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from galscale.errors import GalscaleError
+from galscale.light.filter_files import read_curve, split_unit
+from galscale.light.frame import Frame
 from galscale.light.installed import data_path
-from galscale.light.populations import SOLAR_LUMINOSITY, SPEED_OF_LIGHT, Populations
+from galscale.light.populations import SPEED_OF_LIGHT, Populations
+from galscale.light.spectra import line_profiles, shared_between_samples
 
-_TEN_PARSECS = 3.0856775814913673e19  # cm
-_AB_ZERO_POINT = 3.631e-20  # erg/s/cm²/Hz
-_MAGGIES_PER_LSUN_HZ = SOLAR_LUMINOSITY / (4 * np.pi * _TEN_PARSECS**2 * _AB_ZERO_POINT)
+log = logging.getLogger("galscale")
+
+_AB_JANSKYS = 3631
 
 # As in sedpy, wings below this fraction of the peak are not part of a filter.
 _NEGLIGIBLE_TRANSMISSION = 1e-5
@@ -30,50 +36,67 @@ class Band:
         return np.interp(wavelengths, self.wavelengths, self.transmission, left=0, right=0)
 
 
-def filter_path(name: str) -> Path:
-    """The file in which sedpy keeps the curve of this name."""
+def find_band(band: Any) -> Band:
+    """A filter, from sedpy's name for it, the path of its curve, or a `sedpy.observate.Filter`."""
+    if hasattr(band, "wavelength") and hasattr(band, "transmission"):
+        return _trimmed(str(band.name), np.array(band.wavelength), np.array(band.transmission))
+    name = os.fspath(band) if isinstance(band, os.PathLike) else str(band)
     folder = data_path("sedpy", "astro-sedpy", "data/filters")
     known = sorted(file.name.removesuffix(".par") for file in folder.glob("*.par"))
-    if name not in known:
-        similar = get_close_matches(str(name).lower(), known, n=5) or ["sdss_r0"]
-        raise GalscaleError(
-            f"band {name!r} is unknown; expected one of sedpy's filter names, such as "
-            f"{', '.join(similar)}. `sedpy.observate.list_available_filters()` lists them all."
-        )
-    return folder / f"{name}.par"
+    if name in known:
+        curve = np.loadtxt(folder / f"{name}.par", usecols=(0, 1), encoding="latin-1")
+        return _trimmed(name, *curve[np.isfinite(curve[:, 1]) & (curve[:, 1] >= 0)].T)
+    location, unit = split_unit(name)
+    if (path := Path(location).expanduser()).is_file():
+        found = _trimmed(path.stem, *read_curve(path, unit))
+        log.info(f"Read {found.name} from {path}: {_span(found.wavelengths)}.")
+        return found
+    similar = get_close_matches(name.lower(), known, n=5) or ["sdss_r0"]
+    raise GalscaleError(
+        f"band {name!r} is unknown; expected a file, or one of sedpy's filter names, such as "
+        f"{', '.join(similar)}. `sedpy.observate.list_available_filters()` lists them all."
+    )
 
 
-def read_band(path: Path) -> Band:
-    curve = np.loadtxt(path, usecols=(0, 1), encoding="latin-1")
-    curve = curve[np.isfinite(curve[:, 1]) & (curve[:, 1] >= 0)]
-    wavelengths, transmission = curve[np.argsort(curve[:, 0], kind="stable")].T
-    passing = np.flatnonzero(transmission > _NEGLIGIBLE_TRANSMISSION * transmission.max())
-    kept = slice(max(passing[0] - 1, 0), passing[-1] + 2)
-    return Band(path.stem, wavelengths[kept], transmission[kept])
+def _trimmed(name: str, wavelengths: np.ndarray, transmission: np.ndarray) -> Band:
+    order = np.argsort(wavelengths, kind="stable")
+    passing = np.flatnonzero(transmission[order] > _NEGLIGIBLE_TRANSMISSION * transmission.max())
+    kept = order[max(passing[0] - 1, 0) : passing[-1] + 2]
+    return Band(name, wavelengths[kept], transmission[kept])
 
 
-def band_flux(populations: Populations, band: Band) -> np.ndarray:
-    """(metallicity, age): continuum and lines at 10 pc, in maggies (1 is AB magnitude 0)."""
-    library = populations.wavelengths
-    blue, red = band.wavelengths[[0, -1]]
-    if blue < library[0] or red > library[-1]:
-        raise GalscaleError(
-            f"band {band.name!r} spans {blue:.4g} to {red:.4g} Å; expected it within the "
-            f"library's {library[0]:.4g} to {library[-1]:.4g} Å. Leave this band out."
-        )
-    # Use the samples of both curves, so that a narrow band cannot fall between the library's.
-    grid = np.union1d(band.wavelengths, library[(library > blue) & (library < red)])
-    steps = np.diff(np.log(grid))
-    response = band.transmission_at(grid) * (np.append(steps, 0) + np.append(0, steps)) / 2
+def _span(wavelengths: np.ndarray) -> str:
+    return f"{wavelengths[0]:.5g} to {wavelengths[-1]:.5g} Å"
 
-    # Share each sample's response between the two library wavelengths around it.
-    position = np.interp(grid, library, np.arange(len(library)))
-    below = np.minimum(position.astype(int), len(library) - 2)
-    share_above = position - below
-    continuum_weights = np.bincount(below, response * (1 - share_above), len(library))
-    continuum_weights += np.bincount(below + 1, response * share_above, len(library))
 
-    lines = populations.line_wavelengths
-    line_weights = band.transmission_at(lines) * lines / SPEED_OF_LIGHT
-    signal = populations.continuum @ continuum_weights + populations.line_luminosity @ line_weights
-    return signal / response.sum() * _MAGGIES_PER_LSUN_HZ
+def band_weights(populations: Populations, bands: list[Band], frame: Frame) -> np.ndarray:
+    """(wavelength and then line, band): maggies per Lsun/Hz of continuum, and per Lsun of line.
+
+    A flux of 1 maggy is AB magnitude 0.
+    """
+    stretch = 1 + frame.redshift
+    library, lines = populations.wavelengths * stretch, populations.line_wavelengths
+    igm = frame.transmission(populations.wavelengths)
+    # Lines with a width count as they lie in a spectrum, which is how FSPS takes its magnitudes.
+    profiles, broad = line_profiles(populations), populations.line_widths > 0
+    per_line = lines / SPEED_OF_LIGHT * np.interp(lines * stretch, library, igm)
+    per_line *= not populations.lines_in_continuum
+    weights = np.zeros((len(library) + len(lines), len(bands)))
+    for column, band in zip(weights.T, bands, strict=True):
+        blue, red = band.wavelengths[[0, -1]]
+        if blue < library[0] or red > library[-1]:
+            raise GalscaleError(
+                f"band {band.name!r} spans {_span(band.wavelengths)}; expected it within the "
+                f"library's {_span(library)} at redshift {frame.redshift:g}. Leave this band out."
+            )
+        # Use the samples of both curves, so that a narrow band cannot fall between the library's.
+        grid = np.union1d(band.wavelengths, library[(library > blue) & (library < red)])
+        steps = np.diff(np.log(grid))
+        response = band.transmission_at(grid) * (np.append(steps, 0) + np.append(0, steps)) / 2
+        samples, shares = shared_between_samples(grid, library)
+        continuum = np.bincount(samples.ravel(), (shares * response).ravel(), len(library))
+        column[: len(library)] = continuum * igm
+        sharp = band.transmission_at(lines * stretch) * per_line
+        column[len(library) :] = np.where(broad, profiles @ column[: len(library)], sharp)
+        column /= response.sum()
+    return weights * frame.janskys / _AB_JANSKYS

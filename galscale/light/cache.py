@@ -1,4 +1,4 @@
-"""A disk cache of small arrays. It only saves time, so no fault in it stops a run."""
+"""A disk cache of arrays. It only saves time, so no fault in it stops a run."""
 
 import hashlib
 import json
@@ -11,8 +11,7 @@ import numpy as np
 import platformdirs
 
 from galscale.atomic import atomic
-
-Arrays = dict[str, np.ndarray]
+from galscale.light.populations import Arrays
 
 
 def cached(make: Callable[[], Arrays], *, settings: Any, files: Iterable[Path]) -> Arrays:
@@ -24,10 +23,10 @@ def cached(make: Callable[[], Arrays], *, settings: Any, files: Iterable[Path]) 
 
     # A damaged archive can raise nearly anything, from zipfile or from NumPy's header parser.
     with suppress(Exception):
-        return _load(path)
+        return load_arrays(path)
     arrays = make()
     with suppress(OSError):
-        _save(path, arrays)
+        save_arrays(path, arrays)
     return arrays
 
 
@@ -39,15 +38,15 @@ def _checksum(arrays: Arrays) -> str:
     return digest.hexdigest()
 
 
-def _load(path: Path) -> Arrays:
+def load_arrays(path: Path) -> Arrays:
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         arrays = dict(archive)
     if str(arrays.pop("checksum")) != _checksum(arrays):
-        raise ValueError(f"{path} is damaged")
+        raise ValueError(f"the checksum of {path.name} is wrong")
     return arrays
 
 
-def _save(path: Path, arrays: Arrays) -> None:
+def save_arrays(path: Path, arrays: Arrays) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     contents: dict[str, Any] = {**arrays, "checksum": _checksum(arrays)}
     with atomic(path) as file:

@@ -27,6 +27,7 @@ def path() -> Path:
 def provenance() -> dict[str, Any]:
     return {
         "library": "popstar",
+        "description": "PopStar (Chabrier IMF, with hydrogen lines)",
         "package": _DISTRIBUTION,
         "package_version": version(_DISTRIBUTION),
         "imf": "Chabrier, 0.15 to 100 Msun",
@@ -66,13 +67,16 @@ def read() -> Populations:
     ionising = slice(np.searchsorted(wavelengths, _LYMAN_EDGE) + 1)
     # PopStar's total keeps the photons that its own nebula has absorbed.
     total[..., ionising] = 0
-    return Populations(
+    populations = Populations(
         metallicities=np.array(metallicities),
         ages=ages,
         wavelengths=wavelengths,
         continuum=total * wavelengths**2 / SPEED_OF_LIGHT,
         line_names=hydrogen.LINE_NAMES,
         line_wavelengths=hydrogen.LINE_WAVELENGTHS,
+        line_widths=np.zeros(len(hydrogen.LINE_NAMES)),
         line_luminosity=hydrogen.line_luminosities(wavelengths[ionising], stellar[..., ionising]),
         surviving_fraction=np.broadcast_to(surviving_fraction(ages), total.shape[:2]),
+        provenance=provenance(),
     )
+    return populations.checked(str(path()), f"Reinstall {_DISTRIBUTION}.")

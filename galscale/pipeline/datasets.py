@@ -9,10 +9,10 @@ import xarray as xr
 
 from galscale.columns import Columns
 from galscale.corrections.normalisation import MASS_BINS
+from galscale.engine.arrays import prefixed
 from galscale.engine.lazy import RowBlocks, variable
 from galscale.engine.store import PathLike, Store
 from galscale.errors import GalscaleError
-from galscale.light import DEFAULT_BANDS, DEFAULT_LINES, build_table
 from galscale.model.card import TEST, split_of
 from galscale.model.folder import Model, load_model
 from galscale.model.inputs import Labels
@@ -21,9 +21,8 @@ from galscale.pipeline.compatibility import catalogue_attributes, check_fit, mod
 from galscale.pipeline.description import Description, describe
 from galscale.pipeline.galaxies import AMPLITUDES, STATISTICS, CorrectionSettings
 from galscale.pipeline.statistics import borrowed_statistics
-from galscale.schema import FILTERS, GALAXY_TYPES, HISTORIES, SHARED_VARIABLES
+from galscale.schema import FILTERS, GALAXY_TYPES, HISTORIES, LIGHT_VARIABLES, SHARED_VARIABLES
 
-_LIGHT = ("magnitude", "band", "line_luminosity", "line", "stellar_mass")
 _SAME_TIMES = 0.1  # other cosmologies give the same bins other ages
 
 
@@ -32,14 +31,14 @@ def open(store: PathLike) -> xr.Dataset:
     return Store.open(store).dataset()
 
 
-def _require(dataset: xr.Dataset, *names: str) -> None:
+def require(dataset: xr.Dataset, *names: str) -> None:
     if not isinstance(dataset, xr.Dataset):
         raise GalscaleError(f"Expected an xarray Dataset, as from galscale.open; got {dataset!r}.")
     if lacking := [name for name in names if name not in dataset.variables]:
         raise GalscaleError(f"The dataset lacks {', '.join(lacking)}; it needs {', '.join(names)}.")
 
 
-def _edges(dataset: xr.Dataset) -> np.ndarray:
+def time_edges(dataset: xr.Dataset) -> np.ndarray:
     ends = np.asarray(dataset["time"], float)
     if "scale_factors" in dataset.attrs:  # spares a lazy dataset the reading of time_start
         edges = Description.of(dataset.attrs).grid.edges
@@ -52,6 +51,19 @@ def _edges(dataset: xr.Dataset) -> np.ndarray:
             "ascending, with each bin starting where the one before ends."
         )
     return np.append(starts[0], ends)
+
+
+def without_light(dataset: xr.Dataset, name: str | None) -> xr.Dataset:
+    """The dataset without its own light, or without the observation of this name."""
+    variables = [*LIGHT_VARIABLES, "flags"] if name else LIGHT_VARIABLES
+    bare = dataset.drop_vars([prefixed(name or "", each) for each in variables], errors="ignore")
+    attrs = dict(dataset.attrs)
+    if name is None:
+        attrs.pop("observation", None)
+    elif others := {n: each for n, each in attrs.pop("observations", {}).items() if n != name}:
+        attrs["observations"] = others
+    bare.attrs = attrs
+    return bare
 
 
 def _summarised(histories: Columns, edges: np.ndarray) -> Columns:
@@ -68,8 +80,8 @@ def predict(halos: xr.Dataset, model: PathLike) -> xr.Dataset:
     Unlike `paint`, it keeps haloes below the model's completeness mass, and flags them.
     """
     needed = ("is_central", "peak_mass", "flags", "temporal", "static")
-    _require(halos, *needed, "feature", "static_feature", "time")
-    trained, edges = load_model(model), _edges(halos)
+    require(halos, *needed, "feature", "static_feature", "time")
+    trained, edges = load_model(model), time_edges(halos)
     labels = {
         "temporal": halos["feature"].to_numpy().tolist(),
         "static": halos["static_feature"].to_numpy().tolist(),
@@ -122,8 +134,8 @@ def correct(
     It needs `sfr_history` on the model's time bins, `halo_id` and `is_central`, and corrects
     `metallicity_history` if that is there too. The settings are those of `paint`.
     """
-    _require(histories, "sfr_history", "halo_id", "is_central", "time")
-    trained, edges = load_model(model), _edges(histories)
+    require(histories, "sfr_history", "halo_id", "is_central", "time")
+    trained, edges = load_model(model), time_edges(histories)
     settings = CorrectionSettings.checked(seed, realisation, stage, filters)
     names = _check_correctable(histories, edges, trained)
     borrowed = borrowed_statistics(statistics_from, trained, settings, names)
@@ -132,8 +144,10 @@ def correct(
     attrs = model_attributes(trained) | asdict(settings) | {"filters": list(settings.filters)}
     rows = RowBlocks(histories, ["halo_id", "is_central", "flags", *names, *AMPLITUDES.values()])
     results = [rows.call(partial(_modify, trained, edges, settings), b) for b in rows.blocks]
-    stale = [*AMPLITUDES.values(), *_LIGHT, "metallicity"]
+    stale = [*AMPLITUDES.values(), "metallicity"]
     corrected = histories.drop_vars(stale, errors="ignore").assign_attrs(attrs)
+    for name in (None, *histories.attrs.get("observations", ())):
+        corrected = without_light(corrected, name)
     if stage == "normalised":
         statistics = borrowed or rows.call(_merge, [result["sums"] for result in results])
         results = [rows.call(partial(_normalise, trained), each, statistics) for each in results]
@@ -168,35 +182,8 @@ def _check_correctable(histories: xr.Dataset, edges: np.ndarray, model: Model) -
     return names
 
 
-def observe(
-    galaxies: xr.Dataset,
-    *,
-    library: str = "popstar",
-    bands: Sequence[str] = DEFAULT_BANDS,
-    lines: Sequence[str] = DEFAULT_LINES,
-) -> xr.Dataset:
-    """The galaxies with their rest-frame `magnitude`, `line_luminosity` and `stellar_mass`.
-
-    It needs only `sfr_history`, `metallicity_history` and `time`, the end of each bin in Gyr.
-    The first bin starts at `time_start`, or at 0 without it. Bands have sedpy's names.
-    """
-    _require(galaxies, "sfr_history", "time")
-    assumed = galaxies.attrs.get("assumed_metallicity")
-    if assumed is None:
-        _require(galaxies, *HISTORIES)
-    table = build_table(library, _edges(galaxies), bands, lines)
-    rows = RowBlocks(galaxies, [*HISTORIES, "flags"])
-    light = partial(steps.observe_block, table=table, assumed_metallicity=assumed)
-    shapes = steps.light_shapes(table)
-    observed = galaxies.drop_vars(_LIGHT, errors="ignore").assign_attrs(library=table.provenance)
-    observed = observed.assign(rows.join([rows.call(light, b) for b in rows.blocks], shapes))
-    return observed.assign_coords(
-        band=variable("band", table.bands), line=variable("line", table.lines)
-    )
-
-
 def held_out(halos: xr.Dataset, model: PathLike) -> xr.DataArray:
     """Which rows of a model's training store, or of its catalogue, are in the test split."""
-    _require(halos, "halo_id")
+    require(halos, "halo_id")
     ids = {name: halos[name] for name in ("halo_id", "host_id") if name in halos.variables}
     return xr.DataArray(split_of(ids, load_model(model).card.seed) == TEST, dims="halo")

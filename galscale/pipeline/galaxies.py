@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from galscale.schema import FEATURES, FILTERS, GALAXY_TYPES, HISTORIES, STAGES, 
 from galscale.timegrid import bin_centres, mass_per_bin
 
 AMPLITUDES = dict(zip(HISTORIES, ("sfr_amplitude", "metallicity_amplitude"), strict=True))
+DEPTHS = ("dust_depth", "birth_cloud_depth")
 STATISTICS = ("modified_count", "modified_mean", "modified_deviation")
 
 # Working on this many rows at a time keeps temporaries in cache.
@@ -188,15 +190,22 @@ def summarise_block(galaxies: Columns, edges: np.ndarray) -> Columns:
     return result | {"sfr": galaxies["sfr_history"][:, -1]}
 
 
-def observe_block(
-    galaxies: Columns, table: LightTable, assumed_metallicity: float | None
-) -> Columns:
-    """Magnitudes, lines, surviving mass and `flags`."""
+def light_sources(galaxies: Columns, assumed_metallicity: float | None) -> tuple[Any, ...]:
+    """What a light table takes: the histories, and the optical depths if the galaxies have any."""
     sfr = galaxies["sfr_history"]
     metallicity = galaxies.get("metallicity_history")
     if metallicity is None:
         metallicity = np.full_like(sfr, assumed_metallicity)
-    light = table.observe(sfr, metallicity)
+    depths = [galaxies[name] for name in DEPTHS if name in galaxies]
+    return sfr, metallicity, np.column_stack(depths) if depths else None
+
+
+def observe_block(
+    galaxies: Columns, table: LightTable, assumed_metallicity: float | None, first_row: int = 0
+) -> Columns:
+    """Magnitudes, lines, surviving mass and `flags`. Messages count rows from `first_row`."""
+    sfr, metallicity, depths = light_sources(galaxies, assumed_metallicity)
+    light = table.observe(sfr, metallicity, depths, first_row)
     flags = galaxies.get("flags", np.zeros(len(sfr), np.uint16))
     return {
         "magnitude": light.magnitude,

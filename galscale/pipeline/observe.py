@@ -1,5 +1,129 @@
-"""`observe`: light for a catalogue, or for anyone's histories."""
+"""`observe`: light for a catalogue, or for anyone's histories. `library`: a table to carry away."""
 
-from galscale.pipeline.datasets import observe
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
 
-__all__ = ["observe"]
+import xarray as xr
+
+from galscale.engine.files import PathLike, as_path, read_json
+from galscale.engine.manifest import ROOT
+from galscale.engine.passes import Runner, RunOptions
+from galscale.errors import GalscaleError
+from galscale.light import DEFAULT_BANDS
+from galscale.light.libraries import FspsParameters, load_library, read_saved, save_library
+from galscale.pipeline.history_arrays import as_dataset
+from galscale.pipeline.observe_datasets import observe_dataset
+from galscale.pipeline.observe_request import Request
+from galscale.pipeline.observe_stores import observe_file, observe_store
+
+log = logging.getLogger("galscale")
+
+
+def observe(
+    galaxies: xr.Dataset | Mapping[str, Any] | PathLike,
+    *,
+    name: str | None = None,
+    out: PathLike | None = None,
+    library: PathLike = "popstar",
+    fsps: FspsParameters | None = None,
+    bands: Any = DEFAULT_BANDS,
+    lines: str | Sequence[str] | None = None,
+    spectra: bool = False,
+    wavelengths: Any = None,
+    spectrum_lines: bool = True,
+    dust: Any = None,
+    birth_cloud_dust: Any = None,
+    dust_curve: str | None = None,
+    dust_slope: float | None = None,
+    birth_cloud_age: float | None = None,
+    redshift: float | str | None = None,
+    igm: bool = True,
+    redshift_space: str | None = None,
+    **options: Unpack[RunOptions],
+) -> Any:
+    """Magnitudes, lines, spectra and surviving mass, at the end of the galaxies' histories.
+
+    A Dataset, or a mapping of arrays, comes back as a Dataset with its light: lazy if it was. It
+    needs only `sfr_history`, `metallicity_history`, and `time_edges` or `time` (each bin's end).
+    A catalogue's path gains the arrays `NAME_…`, and a file of arrays becomes the store `out`;
+    both return the store's path.
+
+    Parameters
+    ----------
+    name
+        A prefix for the results and their dimensions. A Dataset's own light is replaced without it.
+    library, fsps
+        "popstar", "fsps", or a table from `library` or a DSPS grid; and parameters for "fsps".
+    bands
+        sedpy's names or its `Filter`s, or two-column files.
+    lines
+        Names, or "all". By default Hα, if the library has it.
+    spectra, wavelengths, spectrum_lines
+        Whether to make spectra; pixel centres in Å to rebin them to; whether they include lines.
+    dust, birth_cloud_dust
+        V-band optical depths: of diffuse dust, and what young stars have more (by default as much
+        again). Each is a number, or one per galaxy: an array, a variable's name or an .npy file.
+    dust_curve, dust_slope, birth_cloud_age
+        The diffuse dust's curve ("powerlaw" by default) and its exponent; and the age in Myr at
+        which stars leave their clouds (10).
+    redshift, igm
+        For apparent magnitudes: a number, or "epoch" for that of the histories' end; and whether
+        the intergalactic medium absorbs.
+    redshift_space
+        "x", "y" or "z": the line of sight for `redshift_space_position`.
+    """
+    given = locals()
+    request = Request(**{field: given[field] for field in Request.__annotations__})
+    if not isinstance(galaxies, str | os.PathLike):
+        if unused := [*options, *(["out"] if out else [])]:
+            raise GalscaleError(
+                f"observe was given {', '.join(unused)}, which it does not take for data in "
+                "memory. Check the spelling, or give the path of a catalogue or a file of arrays."
+            )
+        return observe_dataset(as_dataset(galaxies), request, name or None)
+
+    runner, path = Runner(**options), as_path(galaxies)
+    root = read_json(path / ROOT)
+    is_store = "galscale" in root.get("attributes", {})
+    if out is not None and not is_store:
+        observe_file(path, as_path(out), request, name or None, runner)
+        return as_path(out)
+    if path.is_file() or (root and not is_store):
+        raise GalscaleError(f"{path} is not a catalogue. For plain arrays, name a new one: --out.")
+    if out is not None or not name:
+        raise GalscaleError(
+            f"An observation is added to {path} itself, under a name. Give --name, as in --name "
+            "sdss, and no --out."
+        )
+    observe_store(path, request, name, runner)
+    return path
+
+
+def library(
+    name: PathLike, *, out: PathLike, fsps: FspsParameters | None = None, overwrite: bool = False
+) -> Path:
+    """Save a stellar library as the file `out`, which `--library` takes where there is no FSPS.
+
+    `name` and `fsps` are as `observe`'s `library` and `fsps`. The table suits any time bins.
+    """
+    path, earlier = as_path(out), None
+    if path.exists():
+        try:
+            earlier = read_saved(path).provenance
+        except GalscaleError:
+            raise GalscaleError(
+                f"{path} exists and is not a whole table of galscale's, and not even --overwrite "
+                "removes that. Choose another output path."
+            ) from None
+    populations = load_library(name, fsps)
+    if earlier not in (None, populations.provenance) and not overwrite:
+        raise GalscaleError(
+            f"{path} holds another table. Choose another output path, or replace it with "
+            "--overwrite."
+        )
+    save_library(populations, path)
+    log.info(f"Saved {populations.provenance['description']} to {path}.")
+    return path

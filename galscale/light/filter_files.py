@@ -1,0 +1,133 @@
+"""Users' filter curves: text files with a column of wavelengths and one of transmission."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from galscale.errors import GalscaleError
+
+_MAX_BYTES = 20_000_000
+_ANGSTROMS = {"angstrom": 1.0, "nm": 10.0, "um": 1e4}
+_SPELLINGS = {
+    "angstrom": r"[aå]ngstr[oö]e?ms?|ang|aa|å|(?<=[(\[_])a",
+    "nm": r"nm|nanomet(?:er|re)s?",
+    "um": r"[uµμ]m|microns?|micromet(?:er|re)s?",
+    "other": r"[kmgt]?hz|k?ev|[cm]m|(?<=[(\[_])m|met(?:er|re)s?|wavenumbers?",
+}
+# A file that names no unit is in Å, as sedpy's and the SVO's are, unless its centre is below this:
+# there, the same numbers in nm or µm are common filters too.
+_SURELY_ANGSTROMS = 3000
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[ed][-+]?\d+)?|nan|inf)%?", re.IGNORECASE)
+
+
+def split_unit(band: str) -> tuple[str, str | None]:
+    """The path and the unit of PATH or PATH:UNIT."""
+    path, _, suffix = band.rpartition(":")
+    unit = _units_in(f"({suffix})") & _ANGSTROMS.keys() if path and suffix.isalpha() else set()
+    return (path, unit.pop()) if unit else (band, None)
+
+
+def read_curve(path: Path, unit: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Rising wavelengths in Å, and the transmission at each."""
+    if (size := path.stat().st_size) > _MAX_BYTES:
+        raise GalscaleError(
+            f"{path} has {size:,} bytes; expected a filter curve of {_MAX_BYTES:,} at most. "
+            "Sample it more coarsely."
+        )
+    header, table = _parse(path)
+    wavelengths, transmission = _columns(path, table)
+    peak = transmission.max()
+    if peak <= 0 or transmission.min() < -0.05 * peak:
+        raise GalscaleError(
+            f"{path} has transmissions from {transmission.min():g} to {peak:g}; expected a linear "
+            "response of 0 or more, and some of it above 0."
+        )
+    transmission = transmission.clip(0)  # measured wings scatter about 0
+    centre = np.average(wavelengths, weights=transmission)
+    wavelengths = wavelengths * _ANGSTROMS[unit or _stated_unit(path, header, centre)]
+    # A wavelength given twice is a step.
+    wavelengths[:-1][np.diff(wavelengths) == 0] *= 1 - 1e-9
+    return wavelengths, transmission
+
+
+def _fields(line: str) -> list[str]:
+    line = line.replace('"', "").replace("−", "-").strip(" \t,;|")
+    # A comma separates only where nothing else does; elsewhere it is a decimal mark.
+    fields = re.split(r"\s*[;|]\s*|\s*,\s+|\s+,?", line)
+    return line.split(",") if len(fields) == 1 else fields
+
+
+def _parse(path: Path) -> tuple[list[str], np.ndarray]:
+    """The lines that are not data, and the rows (row, 2)."""
+    header: list[str] = []
+    rows: list[list[str]] = []
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    for number, line in enumerate(text.splitlines(), 1):
+        fields = _fields(line.partition("#")[0])
+        numeric = len(fields) > 1 and all(_NUMBER.fullmatch(field) for field in fields)
+        if fields == [""] or not (numeric or rows):
+            header.append(line)
+        elif numeric and len(fields) == 2 and "n" not in "".join(fields).lower():
+            rows.append(fields)
+        else:
+            raise GalscaleError(
+                f"{path}, line {number}, is {line.strip()[:60]!r}; expected two finite numbers: a "
+                "wavelength and a transmission. Keep only those columns, and start remarks with #."
+            )
+    if len(rows) < 2:
+        raise GalscaleError(
+            f"{path} has {len(rows)} rows of two numbers; expected a filter curve, with a "
+            "wavelength and a transmission on each of two or more lines. Save it as UTF-8 text."
+        )
+    numbers = " ".join(field for row in rows for field in row).lower()
+    if "," in numbers and "." in numbers:
+        raise GalscaleError(
+            f"{path} has numbers with commas and numbers with points, so either could mark "
+            "thousands. Write them with a decimal point only."
+        )
+    plain = numbers.translate(str.maketrans(",d", ".e", "%"))
+    return header, np.array(plain.split(), float).reshape(-1, 2)
+
+
+def _columns(path: Path, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Wavelength and transmission, in whichever order and direction the file has them."""
+    steps = np.diff(table, axis=0)
+    ordered = (steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)
+    possible = ordered & (table > 0).all(axis=0)
+    if possible.all():  # an edge filter; no transmission exceeds 100%
+        possible = table.max(axis=0) > 100
+    if possible.sum() != 1 or not np.isfinite(table).all():
+        raise GalscaleError(
+            f"{path} does not show which column is the wavelength; expected exactly one that is "
+            "positive and only rises or only falls. Sort the rows by wavelength, keep one filter "
+            "to a file, and let its transmission start and end at 0."
+        )
+    column = int(possible.argmax())
+    table = table if table[0, column] < table[-1, column] else table[::-1]
+    return table[:, column], table[:, 1 - column]
+
+
+def _units_in(text: str) -> set[str]:
+    # A unit after a number describes the filter ("width 10 nm"), not the column.
+    return {
+        unit
+        for unit, spelling in _SPELLINGS.items()
+        if re.search(rf"(?<![^\W_])(?<!\d )(?:{spelling})(?![^\W_])", text.lower())
+    }
+
+
+def _stated_unit(path: Path, header: list[str], centre: float) -> str:
+    about_columns = re.compile(r"wave|lam|freq|energy|unit|wl|λ|trans|resp|through", re.IGNORECASE)
+    # Such a line names the columns, or holds little else than their units.
+    lines = [line for line in header if about_columns.search(line) or len(line.split()) <= 3]
+    units = _units_in("\n".join(lines))
+    if len(units) == 1 and units != {"other"}:
+        return units.pop()
+    if not units and centre >= _SURELY_ANGSTROMS:
+        return "angstrom"
+    found = "names no unit" if not units else "names several units, or one other than Å, nm and µm"
+    raise GalscaleError(
+        f"{path} is centred on {centre:.4g} and {found}. Say which its wavelengths are in: "
+        f"{path}:angstrom, {path}:nm or {path}:um."
+    )
