@@ -26,6 +26,7 @@ log = logging.getLogger("galscale")
 
 ALLOCATION = "allocation"
 PATIENCE = 30.0  # seconds without workers before the first warning
+_BUSY = 15.0  # a pass that has not waited for so many seconds has been getting results
 _MAX_SCHEDULER_FILE = 2**26
 
 
@@ -59,7 +60,7 @@ class Cluster:
         self._resources = ExitStack()
         self._users = 0
         self._idle_since: float | None = None
-        self._warn_after = PATIENCE
+        self._warn_after, self._watched = PATIENCE, 0.0
 
     def __enter__(self) -> Cluster:
         self._users += 1
@@ -111,9 +112,10 @@ class Cluster:
             return
         if self._source:
             self._source.check()
-        if self._idle_since is None:
-            self._idle_since, self._warn_after = time.monotonic(), PATIENCE
-        if (waited := time.monotonic() - self._idle_since) >= self._warn_after:
+        before, self._watched = self._watched, time.monotonic()
+        if self._idle_since is None or self._watched - before > _BUSY:
+            self._idle_since, self._warn_after = self._watched, PATIENCE
+        if (waited := self._watched - self._idle_since) >= self._warn_after:
             self._warn_after = waited + min(max(waited, PATIENCE), 1800)
             why = "Start some, with the scheduler's address and certificate, or check their logs."
             why = self._source.explain() if self._source else why

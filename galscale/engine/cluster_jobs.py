@@ -31,7 +31,7 @@ _ENDED = {
 }
 _TRACEBACK = re.compile(r"$|  |Traceback|The above exception|During handling")
 _UNREACHABLE = (
-    "The compute nodes may be unable to reach the scheduler at {}: set interface in the cluster "
+    "If the compute nodes cannot reach the scheduler at {}, set interface in the cluster "
     "file to a network that they share with this machine."
 )
 _HINTS = {
@@ -53,7 +53,7 @@ def slurm(*command: str, script: str = "") -> subprocess.CompletedProcess[str]:
         command,
         input=script,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         errors="replace",
         env=unfiltered_environment(),
         start_new_session=True,
@@ -115,6 +115,8 @@ class Jobs:
 
     def check(self) -> None:
         """Raise if it is no use waiting for workers."""
+        if not self._thread.is_alive():
+            raise Interrupted("SLURM jobs are no longer submitted, after the error above.")
         states = {state for state, _ in self._states.values()}
         if self._refusals >= MAX_FAILURES and not states:
             raise Interrupted(f"{self._trouble}\nCorrect the cluster file, and run this again.")
@@ -133,7 +135,7 @@ class Jobs:
         ]
         notes = [f"SLURM jobs: {', '.join(queue) or 'none'}."]
         if any(state == "RUNNING" for state, _ in counts):
-            notes.append(_UNREACHABLE.format(self._scheduler))
+            notes.append(f"They may still be starting. {_UNREACHABLE.format(self._scheduler)}")
         elif any("Partition" in reason or "PerJob" in reason for _, reason in counts):
             notes.append("They may never start: check queue, walltime, cores and memory.")
         elif counts:

@@ -96,7 +96,7 @@ def _value(key: str, node: yaml.Node) -> Any:
     kind = KINDS[key]
     if isinstance(node, yaml.ScalarNode):
         text = node.value.strip()
-        if kind == _TEXT and text and text.isprintable():
+        if kind == _TEXT and re.fullmatch(r"[^\x00-\x1f\x7f]+", text):
             return text
         if kind == _COUNT and re.fullmatch(r"0*[1-9]\d{0,6}", text):
             return int(text)

@@ -136,7 +136,7 @@ class Step:
         self._srun: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
-        (script := self._folder / "worker.sh").write_text(self._script)
+        (script := self._folder / "worker.sh").write_text(self._script, "utf-8")
         # The other workers go on when a task or a node is lost.
         options = ["--overlap", "--no-kill", "--kill-on-bad-exit=0", "--wait=0"]
         if cores := os.environ.get("SLURM_CPUS_PER_TASK"):  # some versions do not pass it on
