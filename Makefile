@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-wheel lint bench starter
+.PHONY: demo test test-slow test-slurm test-notebooks test-wheel faults lint bench starter
 
 demo: $(VENV)/.with-test
 	$(BIN)/galscale demo demo --overwrite
@@ -12,6 +12,16 @@ test: $(VENV)/.with-test
 
 test-slow: $(VENV)/.with-test
 	$(BIN)/pytest -m slow
+
+# Needs root, and the packages that .ci/with-slurm names.
+test-slurm: $(VENV)/.with-test
+	.ci/with-slurm $(BIN)/pytest tests/test_slurm.py
+
+test-notebooks: $(VENV)/.with-test $(VENV)/.with-notebooks
+	GALSCALE_TEST_NOTEBOOKS=1 $(BIN)/pytest tests/test_notebooks.py
+
+faults: $(VENV)/.with-test
+	$(BIN)/python benchmarks/faults.py
 
 # Runs the demo from a built wheel, away from the checkout, with the dependencies of $(VENV).
 test-wheel: $(VENV)/.with-test
@@ -27,7 +37,8 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.with-bench
-	for stage in environment quantile network light ingest paint; do \
+	for stage in environment quantile network light ingest ingest_sublink \
+		ingest_consistent_trees paint export scale; do \
 		$(BIN)/python benchmarks/$$stage.py || exit; done
 
 # Remakes the packaged model from synthetic boxes of several resolutions and snapshot spacings.
