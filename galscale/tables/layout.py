@@ -110,10 +110,9 @@ def as_columns(arrays: Mapping[str, Array], labels: Mapping[str, Sequence[str]])
     plain = {n: names.new(n) for n, a in arrays.items() if not labels.keys() & set(a.dims[1:])}
     for name, array in arrays.items():
         axes = array.dims[1:]
-        choices = [range(len(labels[dim])) if dim in labels else [slice(None)] for dim in axes]
+        choices: list[Any] = [range(len(labels[d])) if d in labels else [slice(None)] for d in axes]
         kept = [n for n, dim in enumerate(array.dims) if n and dim not in labels]
         dims, shape = tuple(array.dims[n] for n in kept), tuple(array.shape[n] for n in kept)
-        index: tuple[Any, ...]
         for index in itertools.product(*choices):
             at = {dim: labels[dim][n] for dim, n in zip(axes, index, strict=True) if dim in labels}
             title = plain.get(name) or names.new("_".join([name, *at.values()]))
