@@ -54,8 +54,8 @@ def ingested(source, folder, **settings):
     return loaded(galscale.ingest(source, folder / "halos.zarr", overwrite=True, **settings))
 
 
-def opened(source, **options):
-    return open_source(source, None, ReadOptions(**options))
+def opened(source, format=None, **options):
+    return open_source(source, format, ReadOptions(**options))
 
 
 def read(source, **options):
@@ -250,8 +250,10 @@ def test_damaged_hdf5_is_refused(name, value, message, trees, tmp_path):
         read(tmp_path, **RUN | {"box_size": 0})
 
 
-@pytest.mark.parametrize("write", [write_binary, write_hdf5])
-def test_fuzzed_files_are_read_or_refused(write, trees, tmp_path):
+@pytest.mark.parametrize(
+    ("write", "format"), [(write_binary, "lhalotree"), (write_hdf5, "lhalotree-hdf5")]
+)
+def test_fuzzed_files_are_read_or_refused(write, format, trees, tmp_path):
     [path] = write(tmp_path, trees[20:23]).glob("trees*")
     clean, random, refusals = path.read_bytes(), np.random.default_rng(1), 0
     for trial in range(100):
@@ -261,7 +263,7 @@ def test_fuzzed_files_are_read_or_refused(write, trees, tmp_path):
         truncated = trial % 4 == 0
         path.write_bytes(clean[: random.integers(len(clean))] if truncated else words.tobytes())
         try:
-            parts = read(tmp_path, **BINARY_RUN | {"box_size": 0})
+            parts = read(tmp_path, format=format, **BINARY_RUN | {"box_size": 0})
         except GalscaleError:
             refusals += 1
         else:

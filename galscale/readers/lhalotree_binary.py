@@ -1,5 +1,6 @@
 """LHaloTree's binary files, as Millennium's: no header but the counts, and no half-mass radii."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,19 @@ def _open(number: int, path: Path) -> TreeFile:
     return TreeFile(path, number, *counts)
 
 
+def _place(file: TreeFile, row: int) -> int:
+    return 8 + 4 * file.trees + row * _RECORD.itemsize
+
+
+def _scattered(file: TreeFile, rows: np.ndarray) -> np.ndarray:
+    """Records from all over a file. A memory map would bring most of it into memory."""
+    rows, places = np.unique(rows, return_inverse=True)
+    with file.path.open("rb") as stream:
+        size, number = _RECORD.itemsize, stream.fileno()
+        content = b"".join(os.pread(number, size, _place(file, row)) for row in rows.tolist())
+    return np.frombuffer(content, _RECORD)[places]
+
+
 class LHaloTreeBinary(LHaloTrees):
     layout = "a folder with trees_NNN.0, trees_NNN.1, …, or one of those files"
 
@@ -127,12 +141,11 @@ class LHaloTreeBinary(LHaloTrees):
         roots, particles, step = [], 0.0, sum(file.rows for file in self._files) / _SAMPLE
         for file, count in self._sample_sizes(_SAMPLE):
             starts = self._starts(file)
-            records = np.memmap(file.path, _RECORD, "r", 8 + 4 * file.trees, file.rows)
-            roots.append(np.array(records[starts[np.arange(count) * file.trees // count]]))
+            roots.append(_scattered(file, starts[np.arange(count) * file.trees // count]))
             checks.check_rows(self._columns(roots[-1]), self._run.box_size, file.path)
             # A few long trees hold most of the mass, so here trees are drawn by their length.
             trees = np.searchsorted(starts, np.arange(0, file.rows, max(step, 1)), "right") - 1
-            each = records["particles"][starts[trees]] / np.diff(starts)[trees]
+            each = _scattered(file, starts[trees])["particles"] / np.diff(starts)[trees]
             particles += float(each.mean()) * file.rows
         return np.concatenate(roots), particles
 
@@ -148,7 +161,7 @@ class LHaloTreeBinary(LHaloTrees):
         first, stop = int(starts[trees.start]), int(starts[trees.stop])
         columns = {name: np.empty(stop - first, _RECORD[name]) for name in _FIELDS}
         with file.path.open("rb") as stream:
-            stream.seek(8 + 4 * file.trees + first * _RECORD.itemsize)
+            stream.seek(_place(file, first))
             for start in range(0, stop - first, _RECORDS_AT_ONCE):
                 count = min(_RECORDS_AT_ONCE, stop - first - start)
                 if len(records := np.fromfile(stream, _RECORD, count)) < count:

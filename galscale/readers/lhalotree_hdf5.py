@@ -43,7 +43,7 @@ def _has_trees(path: Path) -> bool:
     if path.name.startswith("trees_sf"):  # so that a damaged file is called damaged
         return True
     try:
-        with open_hdf5(path) as file:
+        with _opened(path) as file:
             return "Header/TreeNHalos" in file
     except GalscaleError:
         return False
@@ -155,7 +155,8 @@ class LHaloTreeHdf5(LHaloTrees):
             for dataset, (name, _) in self._datasets.items()
         ]
         start, everything = 0, h5py.h5s.ALL
-        with _opened(file.path) as opened:
+        # Damaged values may overflow here, and are refused by `check_rows`.
+        with _opened(file.path) as opened, np.errstate(all="ignore"):
             for tree, length in zip(trees, lengths.tolist(), strict=True):
                 group = h5py.h5g.open(opened.id, b"Tree%d" % tree)
                 for name, column, kind in wanted:
@@ -170,7 +171,6 @@ class LHaloTreeHdf5(LHaloTrees):
                     else:
                         dataset.read(everything, everything, column[start : start + length], kind)
                 start += 1 if first_only else length
-        with np.errstate(all="ignore"):  # damaged values are refused by `check_rows`
             return self._converted(rows)
 
     def _converted(self, rows: Columns) -> Columns:
