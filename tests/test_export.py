@@ -234,6 +234,7 @@ def test_a_failure_leaves_the_earlier_file_and_nothing_else(suffix, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.slow
 def test_memory_does_not_follow_the_rows(suffix, tmp_path):
     count = 10**7
     dataset = xr.Dataset({"halo_id": ("halo", dask.array.arange(count, chunks=2**18))})

@@ -155,6 +155,7 @@ def test_sages_file_equals_a_walk_along_its_links(reference_data, tmp_path):
         np.testing.assert_array_equal(branches.host_mass[n] > 0, group >= 0)
 
 
+@pytest.mark.slow
 def test_sages_file_paints_like_the_gadget4_box(reference_data, example_halos, tmp_path):
     source = reference_data / "trees/lhalotree_L20_n56"
     halos = galscale.ingest(source, tmp_path / "halos.zarr", **BINARY_RUN)
@@ -253,6 +254,7 @@ def test_damaged_hdf5_is_refused(name, value, message, trees, tmp_path):
 @pytest.mark.parametrize(
     ("write", "format"), [(write_binary, "lhalotree"), (write_hdf5, "lhalotree-hdf5")]
 )
+@pytest.mark.slow
 def test_fuzzed_files_are_read_or_refused(write, format, trees, tmp_path):
     [path] = write(tmp_path, trees[20:23]).glob("trees*")
     clean, random, refusals = path.read_bytes(), np.random.default_rng(1), 0
