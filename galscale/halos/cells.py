@@ -12,6 +12,12 @@ def _cell_indices(position: np.ndarray, box_size: float, per_side: int) -> np.nd
     return np.floor(position.astype(float) * (per_side / box_size)).astype(np.int64) % per_side
 
 
+def _distinct(values: np.ndarray) -> np.ndarray:
+    # np.unique hashes integers, which takes several times as long.
+    ordered = np.sort(values, axis=None)
+    return ordered[np.diff(ordered, prepend=-1) > 0]
+
+
 def curve_key(position: np.ndarray, box_size: float) -> np.ndarray:
     """The place of each position along a Morton curve, below 2^CURVE_BITS."""
     bits = np.arange(CURVE_BITS // 3)
@@ -47,9 +53,9 @@ class CoarseGrid:
 
     def around(self, cells: np.ndarray) -> np.ndarray:
         """The cells and all that touch them, ascending."""
-        cells = np.unique(cells)
+        cells = _distinct(cells)
         for stride in (1, self.per_side, self.per_side**2):
             index = cells // stride % self.per_side
             moves = [((index + step) % self.per_side - index) * stride for step in (-1, 0, 1)]
-            cells = np.unique(cells + np.array(moves))
+            cells = _distinct(cells + np.array(moves))
         return cells
