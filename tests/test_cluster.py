@@ -1,9 +1,12 @@
 """Cluster files, job scripts, the care of jobs, and the local cluster. SLURM is imitated here."""
 
+import asyncio
+import importlib
 import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -22,6 +25,7 @@ from hypothesis import strategies as st
 from galscale.engine import cluster_jobs
 from galscale.engine.cluster import Cluster, cluster
 from galscale.engine.cluster_file import ClusterFile, walltime_seconds
+from galscale.engine.cluster_local import PRELOAD
 from galscale.engine.cluster_script import lifetime
 from galscale.engine.cluster_slurm import preview
 from galscale.errors import GalscaleError, Interrupted
@@ -329,6 +333,42 @@ def test_an_attached_cluster_is_private_can_be_named_in_every_way_and_closes(
     with pytest.raises(Interrupted, match="closed"):
         Cluster(None, client).client(1)
     assert "LISTEN" not in {each.status for each in psutil.Process().net_connections()}
+
+
+def test_a_broken_tls_connection_leaves_the_others_working():
+    from tornado.iostream import IOStream, StreamClosedError
+
+    importlib.import_module(PRELOAD)
+    security = Security.temporary()
+
+    async def pair():
+        near, far = await asyncio.gather(
+            *(
+                IOStream(end).start_tls(serves, settings("worker")["ssl_context"])
+                for end, serves, settings in zip(
+                    socket.socketpair(),
+                    (False, True),
+                    (security.get_connection_args, security.get_listen_args),
+                    strict=True,
+                )
+            )
+        )
+        await far.write(b"a")
+        await near.read_bytes(1)
+        return near, far
+
+    async def talk():
+        (broken, lost), (near, far) = await pair(), await pair()
+        lost.close()
+        with pytest.raises(StreamClosedError):
+            await broken.write(b"b")
+        reading = near.read_bytes(1)
+        await far.write(b"c")
+        assert await reading == b"c"
+        near.close()
+        far.close()
+
+    asyncio.run(talk())
 
 
 def test_ctrl_c_is_heard_while_the_local_cluster_starts():

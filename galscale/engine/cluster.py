@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import logging
 import os
@@ -12,7 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from galscale.engine.cluster_local import affordable_workers, start_local
+from galscale.engine.cluster_local import PRELOAD, affordable_workers, start_local
 from galscale.errors import GalscaleError, Interrupted
 
 if TYPE_CHECKING:
@@ -141,6 +142,7 @@ class Cluster:
         return self._running
 
     def _start(self) -> Any:
+        importlib.import_module(PRELOAD)
         if self._file is None:
             return start_local(self._workers or affordable_workers(), self._resources)
         from galscale.engine.cluster_slurm import start_slurm
@@ -151,6 +153,7 @@ class Cluster:
     def _connect(self, running: Any) -> Client:
         from distributed import Client
 
+        importlib.import_module(PRELOAD)
         if isinstance(running, Client):
             if running.status != "running":
                 raise Interrupted(f"The Dask client is {running.status}; expected a running one.")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from distributed import LocalCluster
 
 LOOPBACK = "127.0.0.1"
+PRELOAD = "galscale.engine.cluster_tls"  # for every process of a cluster
 _WORKER_MEMORY = 1.5e9
 
 # Dask's setting makes glibc map every array above 128 kB afresh, and the page faults then cost
@@ -67,6 +68,7 @@ def start_local(workers: int, resources: ExitStack) -> LocalCluster:
             threads_per_worker=1,
             host=LOOPBACK,
             security=True,  # the other users of a login node can reach loopback
+            preload=[PRELOAD],
             dashboard_address=None,
             worker_dashboard_address=f"{LOOPBACK}:0",
             scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0", "dashboard": False},

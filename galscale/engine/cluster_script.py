@@ -11,7 +11,7 @@ import dask.config
 
 from galscale.engine.cluster_file import ClusterFile
 from galscale.engine.cluster_jobqueue import SLURMJob
-from galscale.engine.cluster_local import ALLOCATOR, LOOPBACK, WORKER_SETTINGS
+from galscale.engine.cluster_local import ALLOCATOR, LOOPBACK, PRELOAD, WORKER_SETTINGS
 
 KEY, CERTIFICATE = "key.pem", "certificate.pem"
 
@@ -86,7 +86,8 @@ def _exports() -> list[str]:
 
 def _arguments(file: ClusterFile, folder: Path) -> list[str]:
     # With the preload, a Python that lacks galscale fails at once, and says so in the job's log.
-    arguments = ["--preload", "galscale", "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+    arguments = ["--preload", PRELOAD, "--preload-nanny", PRELOAD]
+    arguments += ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
     if file.seconds:
         seconds, stagger = lifetime(file.seconds)
         arguments += ["--lifetime", f"{seconds}s", "--lifetime-stagger", f"{stagger}s"]
