@@ -255,6 +255,7 @@ def test_a_bad_file_is_named_and_nothing_is_left(copy, tmp_path, file, damage):
         ("TreeHalos/TreeFirstHaloInFOFgroup", -1, "TreeFirstHaloInFOFgroup"),
         ("TreeHalos/SnapNum", 500, "snapshot number"),
         ("TreeHalos/GroupNr", 10**6, "does not have"),
+        ("TreeTimes/Time", np.nan, "rising scale factors"),
         ("TreeTable/Length", 2**31 - 1, "does not add up"),
     ],
 )

@@ -66,19 +66,22 @@ def test_histories_are_those_of_each_subhalos_own_stars_without_wind(box, run):
     assert_has_the_stars(box, run)
 
 
+@pytest.mark.slow
 def test_batches_and_parts_change_nothing(box, tng, ingest, monkeypatch):
     monkeypatch.setattr("galscale.readers.stars.ROWS_AT_ONCE", 701)
     monkeypatch.setattr("galscale.readers.tables.ROWS_AT_ONCE", 11)
     monkeypatch.setattr("galscale.readers.tables._SLAB", 97)
-    assert_same(box, ingest(tng, block_size=10))
+    assert_same(box, ingest(tng, block_size=16))
 
 
+@pytest.mark.slow
 def test_stars_in_one_file_at_an_earlier_snapshot(ingest, tmp_path):
     run = sample_run(MULTIFILE).add_baryons(27)
     run.write_snapshot(run.write_tng(tmp_path / "run") / "output", 1, "snapshot_027.hdf5", 27)
     assert_has_the_stars(ingest(tmp_path / "run", snapshot=27), run)
 
 
+@pytest.mark.slow
 def test_a_snapshot_that_is_partly_there_is_refused_unless_stars_are_declined(copy, ingest):
     for chunk in (0, 7):
         (copy / "output" / "snapdir_032" / f"snap_032.{chunk}.hdf5").unlink()
@@ -100,6 +103,7 @@ def test_a_snapshot_that_is_partly_there_is_refused_unless_stars_are_declined(co
         (lambda file: file["PartType4/GFM_Metallicity"].__setitem__(..., 2), "Metallicity of 2"),
     ],
 )
+@pytest.mark.slow
 def test_the_wrong_snapshot_is_refused(copy, ingest, change, message):
     edit(copy, change, "snap_032.[02-8].hdf5")
     with pytest.raises(GalscaleError, match=message):

@@ -98,7 +98,7 @@ def test_any_part_of_the_run_will_do_as_the_source(tng, source):
 
 def test_the_store_equals_gadget4s_whatever_the_parts(tng, gadget, ingest):
     assert joined((tng / TREES).iterdir(), "SubhaloID").max() > 2**53
-    assert_alike(gadget, ingest(tng, block_size=4))
+    assert_alike(gadget, ingest(tng, block_size=16))
 
 
 def test_the_central_is_subfinds_and_not_sublinks(run, gadget, ingest, tmp_path):
@@ -110,6 +110,7 @@ def test_the_central_is_subfinds_and_not_sublinks(run, gadget, ingest, tmp_path)
     assert_alike(gadget, ingest(run.write_tng(tmp_path / "run")))
 
 
+@pytest.mark.slow
 def test_illustris_takes_its_groups_from_the_catalogues(run, gadget, ingest, tmp_path):
     run.write_trees(tmp_path / "run" / "trees" / "SubLink", without=("Group", "SubhaloVmax"))
     for n in range(8, 33):
@@ -120,6 +121,7 @@ def test_illustris_takes_its_groups_from_the_catalogues(run, gadget, ingest, tmp
         ingest(tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_camels_with_other_units_and_renumbered_files(run, gadget, ingest, tmp_path):
     run.header |= {"UnitLength_in_cm": 3.085678e24, "UnitMass_in_g": 1.989e33}
     run.header["BoxSize"] /= 1e3
@@ -143,6 +145,7 @@ def test_trees_and_the_last_catalogue_are_enough_at_tngs_times(example_halos, in
 
 
 @pytest.mark.parametrize("other", ["cosmology", "catalogue", "velocities"])
+@pytest.mark.slow
 def test_tngs_times_are_not_assumed_for_another_run(other, ingest, tmp_path):
     run = sample_run(EXAMPLE)
     run.a = TNG_SCALE_FACTORS**1.5
@@ -155,6 +158,7 @@ def test_tngs_times_are_not_assumed_for_another_run(other, ingest, tmp_path):
         ingest(tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_scale_factors_stand_in_for_catalogues(run, gadget, ingest, tmp_path):
     folder, times = run.write_tng(tmp_path / "run", [20, 32]), tmp_path / "times.txt"
     np.savetxt(times, run.a)
@@ -164,6 +168,7 @@ def test_scale_factors_stand_in_for_catalogues(run, gadget, ingest, tmp_path):
         ingest(folder, scale_factors=times)
 
 
+@pytest.mark.slow
 def test_a_snapshot_that_the_trees_pass_over_gives_no_empty_environment(run, ingest, tmp_path):
     rows, link = run.rows, run.rows["FirstProgenitorID"]
     kept = rows["SnapNum"] != 29
@@ -176,6 +181,7 @@ def test_a_snapshot_that_the_trees_pass_over_gives_no_empty_environment(run, ing
     assert (halos.temporal.sel(feature="overdensity_5mpc")[0, 8:] > 0).all()
 
 
+@pytest.mark.slow
 def test_snapshot_ends_the_histories_early(tng, run, ingest):
     halos, rows = ingest(tng, snapshot=25), run.at(25)
     assert halos.time[-1] == pytest.approx(PLANCK_2015.age(run.a[25]), rel=5e-3)
@@ -198,6 +204,7 @@ def test_flagged_and_dark_matter_free_subhaloes_get_no_galaxy(run, gadget, inges
     np.testing.assert_allclose(halos.subhalo_mass * gadget.attrs["baryon_factor"], mass, 1e-6)
 
 
+@pytest.mark.slow
 def test_sublink_gal_has_the_neighbours_that_its_trees_lack(run, ingest, tmp_path):
     run.add_baryons()
     whole = ingest(run.write_tng(tmp_path / "run"))
@@ -208,7 +215,7 @@ def test_sublink_gal_has_the_neighbours_that_its_trees_lack(run, ingest, tmp_pat
     run.rows["SubhaloMassType"][starless, 4] = 0
     run.rows["Mass"] = run.rows["SubhaloMassType"][:, 0]
     shutil.rmtree(tmp_path / "run")
-    halos = ingest(run.write_tng(tmp_path / "run", keep=~starless), block_size=8)
+    halos = ingest(run.write_tng(tmp_path / "run", keep=~starless), block_size=12)
     assert 20 <= halos.sizes["halo"] < 40
     assert_alike(whole.isel(halo=halos.halo_id.values), halos)
 

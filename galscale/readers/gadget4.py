@@ -4,6 +4,7 @@ import bisect
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from galscale.columns import Columns
@@ -27,7 +28,7 @@ from galscale.readers.cosmic_web import CosmicWeb
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader, open_hdf5
 from galscale.readers.simulations import stated
-from galscale.readers.tables import Column, attribute, joined_tables, siblings
+from galscale.readers.tables import Column, attribute, joined_tables, read_group, siblings
 from galscale.readers.units import Run
 from galscale.source import Part, Preparation, Request, Size, SourceInfo
 
@@ -70,7 +71,7 @@ class Gadget4Trees(Reader):
         assert first is not None
         with open_hdf5(first) as file:
             header, run = file["Header"].attrs, Run.read(file)
-            times = file["TreeTimes/Time"][: attribute(header, "LastSnapShotNr", int, first) + 1]
+            times = _times(file, attribute(header, "LastSnapShotNr", int, first) + 1)
             files = siblings(first, attribute(header, "NumFiles", int, first))
         tables = joined_tables(files, TreeTable="Ntrees", TreeHalos="Nhalos")
         self._trees, self._halos = tables["TreeTable"], tables["TreeHalos"]
@@ -170,6 +171,17 @@ class Gadget4Trees(Reader):
         if self._web is not None:
             found.branches = self._web.added_to(found.branches, request.scratch)
         return found
+
+
+def _times(file: h5py.File, count: int) -> np.ndarray:
+    listed = getattr(file["TreeTimes/Time"], "size", 0) or 0
+    times = read_group(file["TreeTimes"], {"time": Column("Time", "f8")}, listed)["time"][:count]
+    if not 1 < count <= listed or not (times[0] > 0 and (times[1:] > times[:-1]).all()):
+        raise GalscaleError(
+            f"{file.filename} is damaged: TreeTimes does not list {count:,} rising scale factors, "
+            "one for each snapshot up to LastSnapShotNr. Copy it again."
+        )
+    return times
 
 
 def _catalogues(folder: Path, times: np.ndarray) -> dict[int, Catalogue]:
