@@ -29,7 +29,7 @@ def gadget4(reference_data, tmp_path_factory):
         ("sublink", {}, "subfind"),
         ("ctrees", {}, "rockstar_mvir"),
         ("uchuu", {}, "rockstar_mvir"),
-        ("lhalotree", STATED, "subfind-m200c"),
+        ("lhalotree", STATED, "subfind-bound"),
     ],
 )
 def test_centrals_agree_with_gadget4s(
@@ -41,7 +41,7 @@ def test_centrals_agree_with_gadget4s(
     tree = cKDTree(others.position, boxsize=others.attrs["box_size"])
     distance, nearest = tree.query(gadget4.position)
     assert (matched := distance < 0.15).sum() >= 0.9 * len(distance) > 25
-    for variable, limit in (("subhalo_mass", 0.05), ("stellar_mass", 0.1)):
+    for variable, limit in (("subhalo_mass", 0.05), ("host_mass", 0.05), ("stellar_mass", 0.1)):
         offsets = np.log10(others[variable].values[nearest] / gadget4[variable].values)[matched]
-        print(f"{name} {variable}: {np.median(offsets):+.3f}, {np.median(np.abs(offsets)):.3f}")
+        print(f"{name}, {variable}: {np.median(offsets):+.3f} dex")
         assert abs(np.median(offsets)) < limit

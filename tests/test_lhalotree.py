@@ -1,6 +1,7 @@
 """LHaloTree, binary and HDF5."""
 
 import shutil
+from collections import Counter
 
 import h5py
 import numpy as np
@@ -81,7 +82,7 @@ def test_hdf5_gives_gadget4s_haloes_ids_and_environment(hdf5, example_halos, tmp
     # A group's velocity is taken from its members here, and from the catalogue there.
     speeds = [h.static.sel(static_feature="log_infall_velocity") for h in (halos, expected)]
     assert np.nanmedian(abs(speeds[0] - speeds[1])) < 0.01
-    assert halos.attrs["mass_definition"] == "subfind-m200c"
+    assert halos.attrs["mass_definition"] == "subfind-bound"
 
 
 def test_binary_lacks_radii_and_is_still_painted(binary_halos, example_halos, tmp_path):
@@ -110,9 +111,8 @@ def test_snapshot_ends_the_histories(binary, trees, tmp_path):
     np.testing.assert_allclose(np.sort(halos.subhalo_mass), expected, 1e-5)
 
 
-def test_a_group_without_m200_has_its_members_mass(trees, tmp_path):
-    tree = trees[0].copy()
-    tree["Group_M_Crit200"][0] = 0
+def test_a_group_has_its_members_mass(trees, tmp_path):
+    tree = trees[0]
     [branches] = read(write_binary(tmp_path, [tree]), **BINARY_RUN | {"box_size": 0})
     members = tree["SubhaloLen"][tree["FirstHaloInFOFGroup"] == 0]
     assert len(members) > 1
@@ -136,9 +136,13 @@ def test_sages_file_equals_a_walk_along_its_links(reference_data, tmp_path):
     records = np.fromfile(path, RECORD, offset=8 + 4 * 442)
     start = np.repeat(np.cumsum(lengths) - lengths, lengths)
 
+    bound = Counter()
+    for first, record in zip(start, records, strict=True):
+        bound[first + record["FirstHaloInFOFGroup"]] += int(record["SubhaloLen"])
+
     def walk(row):
         while True:
-            yield records[row], records[start[row] + records[row]["FirstHaloInFOFGroup"]]
+            yield records[row], start[row] + records[row]["FirstHaloInFOFGroup"]
             if records[row]["FirstProgenitor"] < 0:
                 return
             row = start[row] + records[row]["FirstProgenitor"]
@@ -149,24 +153,10 @@ def test_sages_file_equals_a_walk_along_its_links(reference_data, tmp_path):
         for record, _ in walk(halo):
             own[record["SnapNum"]] = record["SubhaloLen"] * PARTICLE_MASS / 0.6774
         for record, central in walk(host):
-            group[record["SnapNum"]] = central["Group_M_Crit200"] * (1e10 / 0.6774)
+            group[record["SnapNum"]] = bound[central] * PARTICLE_MASS / 0.6774
         np.testing.assert_allclose(branches.subhalo_mass[n], own, 1e-5)
         np.testing.assert_allclose(branches.host_mass[n, group > 0], group[group > 0], 1e-5)
         np.testing.assert_array_equal(branches.host_mass[n] > 0, group >= 0)
-
-
-@pytest.mark.slow
-def test_sages_file_paints_like_the_gadget4_box(reference_data, example_halos, tmp_path):
-    source = reference_data / "trees/lhalotree_L20_n56"
-    halos = galscale.ingest(source, tmp_path / "halos.zarr", **BINARY_RUN)
-    ours, theirs = (
-        loaded(galscale.paint(store, tmp_path / f"{n}.zarr", model="starter"))
-        for n, store in enumerate((halos, example_halos))
-    )
-    theirs = theirs.isel(halo=(theirs.is_central & (theirs.subhalo_mass > 1e12)).values)
-    ours = matched(ours, theirs)
-    for name, limit in (("subhalo_mass", 0.05), ("stellar_mass", 0.1), ("host_mass", 0.15)):
-        assert abs(np.median(np.log10(ours[name].values / theirs[name].values))) < limit
 
 
 @pytest.mark.parametrize(

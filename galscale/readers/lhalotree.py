@@ -51,7 +51,7 @@ def only_set(sets: list[dict[int, Path]], path: Path) -> dict[int, Path]:
 class LHaloTrees(Reader):
     """Subclasses read rows under these names, in 1e10 Msun/h, Mpc/h and km/s, with links as found:
 
-    id, snapshot, progenitor, central, mass (dark), m200, position, velocity and vmax; and, where
+    id, snapshot, progenitor, central, mass (dark), position, velocity and vmax; and, where
     the files have them, radius, and total_mass in a hydrodynamical run.
     """
 
@@ -99,7 +99,7 @@ class LHaloTrees(Reader):
             scale_factors=run.scale_factors[: self.options.last_snapshot(0, last) + 1],
             box_size=run.box_size and run.box_size / run.cosmology.hubble,
             gravity_only=gravity_only,
-            mass_definition="subfind-m200c",
+            mass_definition="subfind-bound",
             satellite_definition="fof",
         )
 
@@ -188,7 +188,10 @@ def _link(rows: Columns, lengths: np.ndarray, path: Path) -> None:
 
 
 def _groups(rows: Columns) -> tuple[np.ndarray, np.ndarray]:
-    """The dark mass and the velocity of each group, on its central's row."""
+    """The dark mass and the velocity of each group, on its central's row.
+
+    The format has no group mass. The members' sum is closer to it than the central's M200.
+    """
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(rows["central"], values, len(values)).astype(np.float32)
@@ -197,5 +200,4 @@ def _groups(rows: Columns) -> tuple[np.ndarray, np.ndarray]:
     dark = total(rows["mass"])
     bound = np.maximum(total(weight) if "total_mass" in rows else dark, np.float32(1e-20))
     velocity = np.column_stack([total(weight * v) / bound for v in rows["velocity"].T])
-    # M200 counts baryons too. It is 0 where a loose group nowhere reaches that density.
-    return np.where(rows["m200"] > 0, rows["m200"] * (dark / bound), dark), velocity
+    return dark, velocity

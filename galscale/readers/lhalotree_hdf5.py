@@ -29,7 +29,6 @@ _DATASETS = {
     "SnapNum": ("snapshot", "i4"),
     "FirstProgenitor": ("progenitor", "i4"),
     "FirstHaloInFOFGroup": ("central", "i4"),
-    "Group_M_Crit200": ("m200", "f4"),
     "SubhaloPos": ("position", "(3,)f4"),
     "SubhaloVel": ("velocity", "(3,)f4"),
     "SubhaloVMax": ("vmax", "f4"),

@@ -47,7 +47,7 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r", locking=False) as file:
             yield file
-    except OSError as error:
+    except (OSError, RuntimeError) as error:
         raise GalscaleError(
             f"{path} is truncated, damaged or not HDF5 ({error}). Copy it again."
         ) from error
