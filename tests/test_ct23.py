@@ -160,7 +160,7 @@ def test_the_authors_definitions_never_pass_for_ours(store, synthetic_halos, tmp
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("tensorflow")
-def test_its_model_paints_the_gadget4_box(store, example_halos, tmp_path, monkeypatch):
+def test_its_model_paints_the_gadget4_box(original, store, example_halos, tmp_path, monkeypatch):
     shorten(monkeypatch)
     model, out = str(tmp_path / "model"), tmp_path / "out"
     assert main(["train", str(store), "--out", model, "--epochs", "10"]) == 0
@@ -174,7 +174,10 @@ def test_its_model_paints_the_gadget4_box(store, example_halos, tmp_path, monkey
     starter = loaded(galscale.paint(example_halos, tmp_path / "starter.zarr", model="starter"))
     starter = starter.isel(halo=np.isin(starter.halo_id, galaxies.halo_id))
     resolved = np.log10(galaxies.formed_mass / starter.formed_mass)[galaxies.peak_mass > 1e12]
-    assert abs(resolved.median()) < 0.15
+    assert abs(resolved.median()) < 0.3  # from 700 galaxies, and in a far coarser box
+    # A halo gets the same galaxy from its tree as from the authors' files.
+    ours, theirs = (galscale.predict(h, model).formed_mass for h in (original, loaded(store)))
+    assert np.percentile(np.abs(np.log10(ours.values / theirs.values)), 95) < 1e-3
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""What `train` and `resolution` would cost, for a dry run. Times are those of one recent core."""
+"""What `train` and `resolution` would cost, for a dry run. The times are rough."""
 
 from galscale.corrections.tables import DONOR_BINS
 from galscale.engine.plan import Plan, size
@@ -9,7 +9,7 @@ _NETWORKS = 4
 _NETWORK_BYTES = 4 * 115_000
 _PROCESS_BYTES, _TENSORFLOW_BYTES = 3e8, 1.2e9
 _SAMPLE_COPIES = 3
-_SECONDS_TO_READ, _SECONDS_TO_LEARN = 5e-6, 1.2e-4  # a halo; a halo in one epoch of one network
+_SECONDS_TO_READ, _SECONDS_TO_LEARN = 5e-6, 2e-4  # a halo; a halo in one epoch of one network
 _SECONDS_TO_COMPILE = 8
 
 
