@@ -40,7 +40,8 @@ def test_centrals_agree_with_gadget4s(
     assert others.attrs["mass_definition"] == definition
     tree = cKDTree(others.position, boxsize=others.attrs["box_size"])
     distance, nearest = tree.query(gadget4.position)
-    assert (matched := distance < 0.15).sum() >= 0.9 * len(distance) > 25
+    matched = distance < 0.15
+    assert matched.sum() >= 0.9 * len(distance) > 25
     for variable, limit in (("subhalo_mass", 0.05), ("host_mass", 0.05), ("stellar_mass", 0.1)):
         offsets = np.log10(others[variable].values[nearest] / gadget4[variable].values)[matched]
         print(f"{name}, {variable}: {np.median(offsets):+.3f} dex")

@@ -209,7 +209,10 @@ def _report(totals: Summary, min_mass: float, sampling: Sampling) -> int:
     if light:
         log.info(f"Left out {light:,} haloes with a peak mass below {min_mass:.3g} Msun.")
     if absent := int(totals["absent"]):
-        log.info(f"Left out {absent:,} haloes with no dark matter at the last snapshot.")
+        log.info(
+            f"Left out {absent:,} haloes that end with no dark matter, or that the finder marks "
+            "as not cosmological."
+        )
     if truncated := int(totals["truncated"]):
         log.warning(
             f"The source starts at z = {1 / sampling.scale_factors[0] - 1:.2f}, after the first "
