@@ -11,7 +11,7 @@ test: $(VENV)/.with-test
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
 
 test-slow: $(VENV)/.with-test
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow
 
 # Needs root, and the packages that .ci/with-slurm names.
 test-slurm: $(VENV)/.with-test
@@ -21,7 +21,7 @@ test-notebooks: $(VENV)/.with-test $(VENV)/.with-notebooks
 	GALSCALE_TEST_NOTEBOOKS=1 $(BIN)/pytest tests/test_notebooks.py
 
 faults: $(VENV)/.with-test
-	$(BIN)/python benchmarks/faults.py
+	$(BIN)/python -m benchmarks.faults
 
 # Runs the demo from a built wheel, away from the checkout, with the dependencies of $(VENV).
 test-wheel: $(VENV)/.with-test
@@ -38,7 +38,7 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 
 bench: $(VENV)/.with-bench
 	for stage in environment quantile network light ingest ingest_sublink \
-		ingest_consistent_trees paint export scale; do \
+		ingest_consistent_trees paint export planning scale; do \
 		$(BIN)/python benchmarks/$$stage.py || exit; done
 
 # Remakes the packaged model from synthetic boxes of several resolutions and snapshot spacings.

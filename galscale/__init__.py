@@ -8,6 +8,7 @@ from galscale.schema import Flag
 from galscale.version import __version__
 
 if TYPE_CHECKING:
+    from galscale.engine.cluster import cluster
     from galscale.model.folder import load_model
     from galscale.pipeline.datasets import correct, held_out, open, predict
     from galscale.pipeline.download import download
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `galscale --help` does not wait for the scientific stack.
 _MODULES = {
+    "cluster": "engine.cluster",
     "load_model": "model.folder",
     **dict.fromkeys(("correct", "held_out", "open", "predict"), "pipeline.datasets"),
     **dict.fromkeys(("ingest", "synth"), "pipeline.ingest"),
@@ -41,6 +43,7 @@ __all__ = [
     "Flag",
     "GalscaleError",
     "__version__",
+    "cluster",
     "correct",
     "demo",
     "download",

@@ -22,12 +22,12 @@ from distributed import Security, default_client
 from hypothesis import given
 from hypothesis import strategies as st
 
-from galscale.engine import cluster_jobs
+from galscale.engine.cluster import jobs as cluster_jobs
 from galscale.engine.cluster import Cluster, cluster
-from galscale.engine.cluster_file import ClusterFile, walltime_seconds
-from galscale.engine.cluster_local import PRELOAD
-from galscale.engine.cluster_script import lifetime
-from galscale.engine.cluster_slurm import preview
+from galscale.engine.cluster.file import ClusterFile, walltime_seconds
+from galscale.engine.cluster.local import PRELOAD
+from galscale.engine.cluster.script import lifetime
+from galscale.engine.cluster.slurm import preview
 from galscale.errors import GalscaleError, Interrupted
 
 # A shell's background jobs, such as this one may be, ignore Ctrl-C and pass that on.
@@ -373,7 +373,7 @@ def test_a_broken_tls_connection_leaves_the_others_working():
 
 def test_ctrl_c_is_heard_while_the_local_cluster_starts():
     script = (
-        "import galscale.engine.cluster_file\n"  # dask-jobqueue has plans of its own for Ctrl-C
+        "import galscale.engine.cluster.file\n"  # dask-jobqueue has plans of its own for Ctrl-C
         "from galscale.engine.cluster import Cluster\n"
         "try:\n"
         "    with Cluster(1) as cluster: cluster.client(1); print('started')\n"

@@ -9,7 +9,7 @@ import pytest
 import galscale
 from galscale import Flag
 from galscale.readers import open_source
-from galscale.readers.consistent_text import ConsistentTreesText
+from galscale.readers.consistent.text import ConsistentTreesText
 from galscale.readers.options import ReadOptions
 from galscale.source import Request
 from galscale.timegrid import TimeGrid
@@ -183,7 +183,7 @@ def test_every_layout_gives_the_same_store(tmp_path, expected, write, block_size
 
 
 def test_many_chunks_are_regrouped(tmp_path, expected, monkeypatch):
-    monkeypatch.setattr("galscale.readers.consistent_joins._MERGED_ABOVE", 2)
+    monkeypatch.setattr("galscale.readers.consistent.joins._MERGED_ABOVE", 2)
     monkeypatch.setattr("galscale.buckets._FAN_IN", 3)
     assert "regroup" in [p.name for p in open_source(SAMPLE, None, ReadOptions()).preparations(1)]
     folder = write_text(tmp_path / "trees", sample_trees())
@@ -254,7 +254,7 @@ def test_the_deepest_branch_may_come_last(tmp_path, monkeypatch, power):
     stores, counts = [], []
     monkeypatch.setattr(ConsistentTreesText, "batch_rows", 16)
     for fewest_rows in (10_000, 1):
-        monkeypatch.setattr("galscale.readers.consistent_times._FEWEST_ROWS", fewest_rows)
+        monkeypatch.setattr("galscale.readers.consistent.times._FEWEST_ROWS", fewest_rows)
         counts.append(len(open_source(folder, None, ReadOptions()).info.scale_factors))
         stores.append(ingested(folder, tmp_path))
     assert counts[0] == 84 and (counts[1] == 84) == (power == 1)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import galscale
 from galscale import GalscaleError
-from galscale.readers.consistent_parser import LineParser
+from galscale.readers.consistent.parser import LineParser
 from tests.consistent_trees_files import (
     SAMPLE,
     TEXT,

@@ -19,7 +19,6 @@ from galscale.errors import Interrupted
 from tests.helpers import assert_same, loaded
 from tests.test_cluster import AS_IN_A_TERMINAL, assert_strangers_are_turned_away, wait_for
 
-pytest.mark._config.addinivalue_line("markers", "slurm: needs the SLURM of `make test-slurm`")
 pytestmark = [
     pytest.mark.slurm,
     pytest.mark.skipif(

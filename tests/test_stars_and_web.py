@@ -10,8 +10,8 @@ import galscale
 from galscale import GalscaleError
 from galscale.readers import open_source
 from galscale.readers.options import ReadOptions
-from galscale.readers.stars import STAR_COLUMNS, StarHistories
-from galscale.readers.tables import JoinedTable
+from galscale.readers.subfind.stars import STAR_COLUMNS, StarHistories
+from galscale.readers.subfind.tables import JoinedTable
 from galscale.source import Branches
 from galscale.timegrid import PLANCK_2015, TimeGrid, mass_per_bin
 from tests.helpers import MULTIFILE, assert_same, loaded
@@ -68,9 +68,9 @@ def test_histories_are_those_of_each_subhalos_own_stars_without_wind(box, run):
 
 @pytest.mark.slow
 def test_batches_and_parts_change_nothing(box, tng, ingest, monkeypatch):
-    monkeypatch.setattr("galscale.readers.stars.ROWS_AT_ONCE", 701)
-    monkeypatch.setattr("galscale.readers.tables.ROWS_AT_ONCE", 11)
-    monkeypatch.setattr("galscale.readers.tables._SLAB", 97)
+    monkeypatch.setattr("galscale.readers.subfind.stars.ROWS_AT_ONCE", 701)
+    monkeypatch.setattr("galscale.readers.subfind.tables.ROWS_AT_ONCE", 11)
+    monkeypatch.setattr("galscale.readers.subfind.tables._SLAB", 97)
     assert_same(box, ingest(tng, block_size=16))
 
 

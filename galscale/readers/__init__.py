@@ -10,20 +10,20 @@ from galscale.schema import FORMATS
 
 # In the order in which they are tried: plain arrays would take any HDF5 file.
 _CLASSES = {
-    "gadget4": "gadget4.Gadget4Trees",
-    "sublink": "sublink.SubLinkTrees",
-    "tng-api": "tng_api.ApiBranches",
-    "consistent-trees": "consistent_text.ConsistentTreesText",
-    "consistent-trees-hdf5": "consistent_hdf5.ConsistentTreesHdf5",
-    "lhalotree": "lhalotree_binary.LHaloTreeBinary",
-    "lhalotree-hdf5": "lhalotree_hdf5.LHaloTreeHdf5",
+    "gadget4": "subfind.gadget4.Gadget4Trees",
+    "sublink": "subfind.sublink.SubLinkTrees",
+    "tng-api": "subfind.tng_api.ApiBranches",
+    "consistent-trees": "consistent.text.ConsistentTreesText",
+    "consistent-trees-hdf5": "consistent.hdf5.ConsistentTreesHdf5",
+    "lhalotree": "lhalotree.binary.LHaloTreeBinary",
+    "lhalotree-hdf5": "lhalotree.hdf5.LHaloTreeHdf5",
     "ct23": "ct23.AuthorsTrainingSet",
     "arrays": "arrays.PlainArrays",
 }
 
 
 def _reader(format: str) -> type[Reader]:
-    module, name = _CLASSES[format].split(".")
+    module, name = _CLASSES[format].rsplit(".", 1)
     return getattr(import_module(f"{__name__}.{module}"), name)
 
 
@@ -33,9 +33,7 @@ def open_source(path: Path, format: str | None, options: ReadOptions) -> Reader:
         check_choice("--format", format, FORMATS)
     if not path.exists():
         raise GalscaleError(f"{path} does not exist.")
-    here = Path(__file__).parent
-    written = [n for n, c in _CLASSES.items() if (here / f"{c.split('.')[0]}.py").exists()]
-    candidates = written if format is None else [format]
+    candidates = FORMATS if format is None else [format]
     for name in candidates:
         if (reader := _reader(name)).recognises(path):
             if unused := [flag(n) for n in options.given() if n not in reader.accepts]:

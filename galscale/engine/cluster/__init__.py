@@ -13,15 +13,15 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from galscale.engine.cluster_local import PRELOAD, affordable_workers, start_local
+from galscale.engine.cluster.local import PRELOAD, affordable_workers, start_local
 from galscale.errors import GalscaleError, Interrupted
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from galscale.engine.cluster_file import ClusterFile
-    from galscale.engine.cluster_jobs import Jobs
-    from galscale.engine.cluster_slurm import Step
+    from galscale.engine.cluster.file import ClusterFile
+    from galscale.engine.cluster.jobs import Jobs
+    from galscale.engine.cluster.slurm import Step
 
 log = logging.getLogger("galscale")
 
@@ -87,7 +87,7 @@ class Cluster:
         """What SLURM would run, if the workers are to come from SLURM."""
         if self._file is None:
             return None
-        from galscale.engine.cluster_slurm import preview
+        from galscale.engine.cluster.slurm import preview
 
         return preview(self._file)
 
@@ -124,7 +124,7 @@ class Cluster:
 
     def attach(self) -> Client:
         """A default client that has a worker, and that closes this cluster when it is closed."""
-        from galscale.engine.cluster_client import AttachedClient
+        from galscale.engine.cluster.client import AttachedClient
 
         with ExitStack() as stack:
             stack.enter_context(self)
@@ -145,7 +145,7 @@ class Cluster:
         importlib.import_module(PRELOAD)
         if self._file is None:
             return start_local(self._workers or affordable_workers(), self._resources)
-        from galscale.engine.cluster_slurm import start_slurm
+        from galscale.engine.cluster.slurm import start_slurm
 
         started, self._source = start_slurm(self._file, self._resources)
         return started
@@ -199,7 +199,7 @@ def _resolve(text: str, workers: int | None) -> tuple[ClusterFile | None, str | 
     if path.is_file() and path.stat().st_size < _MAX_SCHEDULER_FILE:
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             return None, str(json.loads(path.read_bytes())["address"])
-    from galscale.engine.cluster_file import ClusterFile
+    from galscale.engine.cluster.file import ClusterFile
 
     if path.is_file():
         return ClusterFile.read(path, workers), None

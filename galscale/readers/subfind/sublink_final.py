@@ -7,7 +7,7 @@ import numpy as np
 
 from galscale.atomic import atomic
 from galscale.errors import GalscaleError
-from galscale.readers.catalogues import (
+from galscale.readers.subfind.catalogues import (
     ROWS_PER_TASK,
     STARS,
     SUBHALO_COLUMNS,
@@ -16,9 +16,9 @@ from galscale.readers.catalogues import (
     Lookup,
     is_gravity_only,
 )
-from galscale.readers.stars import SnapshotStars
-from galscale.readers.tables import ROWS_AT_ONCE, Column, JoinedTable, file_number
-from galscale.readers.units import Units
+from galscale.readers.subfind.stars import SnapshotStars
+from galscale.readers.subfind.tables import ROWS_AT_ONCE, Column, JoinedTable, file_number
+from galscale.readers.subfind.units import Units
 from galscale.source import Branches, Preparation, Request
 
 _IDS = {"id": Column("SubfindID", "i8"), "snapshot": Column("SnapNum", "i4")}

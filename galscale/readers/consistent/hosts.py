@@ -9,13 +9,13 @@ import numpy as np
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.readers.branches import inside_host
-from galscale.readers.consistent_columns import POSITION, VELOCITY
-from galscale.readers.consistent_joins import Joins, cached_pieces, distinct, find
+from galscale.readers.consistent.columns import POSITION, VELOCITY
+from galscale.readers.consistent.joins import Joins, cached_pieces, distinct, find
 from galscale.schema import Flag
 from galscale.source import Branches, Tracers
 
 if TYPE_CHECKING:
-    from galscale.readers.consistent_branches import Trees
+    from galscale.readers.consistent.branches import Trees
 
 _DEEPEST_NESTING = 100
 

@@ -11,7 +11,7 @@ import numpy as np
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.readers.branches import Forest, Subhaloes, along, main_branches
-from galscale.readers.lhalotree_checks import NO_BOX, check_rows
+from galscale.readers.lhalotree.checks import NO_BOX, check_rows
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader
 from galscale.readers.simulations import OPTIONS, Simulation, stated

@@ -6,10 +6,10 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.consistent_columns import BARYONS, POSITION, VELOCITY
-from galscale.readers.consistent_joins import cached_pieces
-from galscale.readers.consistent_links import main_progenitors, walk
-from galscale.readers.consistent_times import Times
+from galscale.readers.consistent.columns import BARYONS, POSITION, VELOCITY
+from galscale.readers.consistent.joins import cached_pieces
+from galscale.readers.consistent.links import main_progenitors, walk
+from galscale.readers.consistent.times import Times
 
 _HEAVIEST, _FARTHEST, _FASTEST = 1e18, 1e6, 3e5  # Msun/h, Mpc/h, km/s
 _LIMITS = {

@@ -8,9 +8,9 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers import sublink_files
+from galscale.readers.subfind import sublink_files
 from galscale.readers.branches import ROWS_PER_HALO, Forest, Subhaloes, along, main_branches
-from galscale.readers.catalogues import (
+from galscale.readers.subfind.catalogues import (
     CATALOGUE_NAME,
     GROUP_COLUMNS,
     SUBHALO_COLUMNS,
@@ -20,16 +20,16 @@ from galscale.readers.catalogues import (
     group_histories,
     heavy_share,
 )
-from galscale.readers.cosmic_web import CosmicWeb
+from galscale.readers.subfind.cosmic_web import CosmicWeb
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader, open_hdf5
 from galscale.readers.scale_factors import MAX_SNAPSHOTS
 from galscale.readers.simulations import stated
-from galscale.readers.stars import SnapshotStars
-from galscale.readers.sublink_final import Census, FinalCatalogue
-from galscale.readers.sublink_times import TIMES_NEEDED, snapshot_times
-from galscale.readers.tables import Column
-from galscale.readers.units import Run
+from galscale.readers.subfind.stars import SnapshotStars
+from galscale.readers.subfind.sublink_final import Census, FinalCatalogue
+from galscale.readers.subfind.sublink_times import TIMES_NEEDED, snapshot_times
+from galscale.readers.subfind.tables import Column
+from galscale.readers.subfind.units import Run
 from galscale.source import Part, Preparation, Request, Size, SourceInfo, Tracers
 
 LINKS = {

@@ -10,7 +10,7 @@ import numpy as np
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.readers.presets import Simulation
-from galscale.readers.tables import attribute
+from galscale.readers.subfind.tables import attribute
 from galscale.timegrid import Cosmology
 
 # The codes' own constants.

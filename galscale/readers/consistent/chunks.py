@@ -8,7 +8,7 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.readers.branches import ROWS_PER_HALO
-from galscale.readers.consistent_columns import TreeFile
+from galscale.readers.consistent.columns import TreeFile
 
 Batch = tuple[int, Columns]
 """Consecutive rows, after the offset in their file at which they start."""

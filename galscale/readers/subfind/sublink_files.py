@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from galscale.errors import GalscaleError
-from galscale.readers.catalogues import CATALOGUE_NAME, Catalogue, absent_catalogues, find_outputs
+from galscale.readers.subfind.catalogues import CATALOGUE_NAME, Catalogue, absent_catalogues, find_outputs
 from galscale.readers.reader import open_hdf5
-from galscale.readers.tables import JoinedTable, file_number, siblings
+from galscale.readers.subfind.tables import JoinedTable, file_number, siblings
 
 _TREE_FILES = "tree_extended*.hdf5"
 _TREE_FOLDERS = (".", "trees", "postprocessing/trees", "output/trees", "../postprocessing/trees")

@@ -7,7 +7,7 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.sublink_files import Snapshots
+from galscale.readers.subfind.sublink_files import Snapshots
 from galscale.timegrid import PLANCK_2015, SAME_EPOCH, TNG_SCALE_FACTORS, Cosmology
 
 log = logging.getLogger("galscale")

@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 
 from galscale.errors import GalscaleError
-from galscale.readers.consistent_chunks import Batch
-from galscale.readers.consistent_columns import (
+from galscale.readers.consistent.chunks import Batch
+from galscale.readers.consistent.columns import (
     IDS,
     Header,
     TreeFile,
@@ -19,7 +19,7 @@ from galscale.readers.consistent_columns import (
     in_number_order,
     refuse_missing,
 )
-from galscale.readers.consistent_trees import ConsistentTrees
+from galscale.readers.consistent.trees import ConsistentTrees
 from galscale.readers.reader import open_hdf5
 
 _SUFFIXES = (".h5", ".hdf5")

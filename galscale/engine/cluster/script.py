@@ -9,9 +9,9 @@ from pathlib import Path
 
 import dask.config
 
-from galscale.engine.cluster_file import ClusterFile
-from galscale.engine.cluster_jobqueue import SLURMJob
-from galscale.engine.cluster_local import ALLOCATOR, LOOPBACK, PRELOAD, WORKER_SETTINGS
+from galscale.engine.cluster.file import ClusterFile
+from galscale.engine.cluster.jobqueue import SLURMJob
+from galscale.engine.cluster.local import ALLOCATOR, LOOPBACK, PRELOAD, WORKER_SETTINGS
 
 KEY, CERTIFICATE = "key.pem", "certificate.pem"
 

@@ -15,9 +15,9 @@ import psutil
 from dask.utils import parse_bytes, parse_timedelta
 from distributed import Scheduler
 
-from galscale.engine.cluster_jobqueue import configured
-from galscale.engine.cluster_keys import KINDS, canonical, read_keys
-from galscale.engine.cluster_local import LOOPBACK
+from galscale.engine.cluster.jobqueue import configured
+from galscale.engine.cluster.keys import KINDS, canonical, read_keys
+from galscale.engine.cluster.local import LOOPBACK
 from galscale.errors import GalscaleError
 
 MAX_JOBS = 10_000

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from distributed import LocalCluster
 
 LOOPBACK = "127.0.0.1"
-PRELOAD = "galscale.engine.cluster_tls"  # for every process of a cluster
+PRELOAD = "galscale.engine.cluster.tls"  # for every process of a cluster
 _WORKER_MEMORY = 1.5e9
 
 # Dask's setting makes glibc map every array above 128 kB afresh, and the page faults then cost

@@ -16,12 +16,12 @@ from typing import Any
 import dask.config
 from distributed import Security
 
-from galscale.engine.cluster_file import ClusterFile
-from galscale.engine.cluster_jobqueue import SLURMCluster
-from galscale.engine.cluster_jobs import Jobs, explain_log, unfiltered_environment
-from galscale.engine.cluster_local import NO_SCHEDULER_PAGES
-from galscale.engine.cluster_scheduler import ForgivingScheduler
-from galscale.engine.cluster_script import CERTIFICATE, KEY, job_script, log_path
+from galscale.engine.cluster.file import ClusterFile
+from galscale.engine.cluster.jobqueue import SLURMCluster
+from galscale.engine.cluster.jobs import Jobs, explain_log, unfiltered_environment
+from galscale.engine.cluster.local import NO_SCHEDULER_PAGES
+from galscale.engine.cluster.scheduler import ForgivingScheduler
+from galscale.engine.cluster.script import CERTIFICATE, KEY, job_script, log_path
 from galscale.errors import Interrupted
 
 log = logging.getLogger("galscale")

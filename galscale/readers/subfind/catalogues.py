@@ -11,7 +11,7 @@ import numpy as np
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.readers.reader import open_hdf5
-from galscale.readers.tables import (
+from galscale.readers.subfind.tables import (
     Column,
     JoinedTable,
     Wanted,
@@ -22,7 +22,7 @@ from galscale.readers.tables import (
     look_up,
     siblings,
 )
-from galscale.readers.units import Units
+from galscale.readers.subfind.units import Units
 from galscale.source import Preparation, Request
 
 DARK, STARS, EVERY_TYPE = (1, 2), (4, 5), (0, None)

@@ -12,11 +12,11 @@ import numpy as np
 from galscale.atomic import atomic
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.consistent_chunks import Batch, Job, plan, whole_trees
-from galscale.readers.consistent_columns import BARYONS, IDS, POSITION, TreeFile
-from galscale.readers.consistent_hosts import Hosts
-from galscale.readers.consistent_joins import Joins, needs_merging
-from galscale.readers.consistent_times import Times
+from galscale.readers.consistent.chunks import Batch, Job, plan, whole_trees
+from galscale.readers.consistent.columns import BARYONS, IDS, POSITION, TreeFile
+from galscale.readers.consistent.hosts import Hosts
+from galscale.readers.consistent.joins import Joins, needs_merging
+from galscale.readers.consistent.times import Times
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader
 from galscale.source import Part, Preparation, Request, Size, SourceInfo
@@ -144,7 +144,7 @@ class ConsistentTrees(Reader):
     def _sort_chunk(
         self, chunk: int, rows: Columns, name: str, roots: list[int], hosts: Hosts, request: Request
     ) -> None:
-        from galscale.readers.consistent_branches import MainBranches, Trees
+        from galscale.readers.consistent.branches import MainBranches, Trees
 
         last = len(self.info.scale_factors) - 1
         trees = Trees.convert(rows, name, self._times, self.info.cosmology.hubble)

@@ -8,15 +8,15 @@ import numpy as np
 from galscale.columns import Columns, take
 from galscale.errors import GalscaleError
 from galscale.readers.branches import inside_host, speed
-from galscale.readers.catalogues import GROUP_COLUMNS, SUBHALO_COLUMNS, group_histories
-from galscale.readers.cosmic_web import CosmicWeb
+from galscale.readers.subfind.catalogues import GROUP_COLUMNS, SUBHALO_COLUMNS, group_histories
+from galscale.readers.subfind.cosmic_web import CosmicWeb
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader, open_hdf5
 from galscale.readers.simulations import OPTIONS, Simulation, stated
-from galscale.readers.stars import STAR_COLUMNS, StarHistories
-from galscale.readers.sublink import LINKS
-from galscale.readers.tables import ROWS_AT_ONCE, Column, JoinedTable, Wanted
-from galscale.readers.tng_api_files import (
+from galscale.readers.subfind.stars import STAR_COLUMNS, StarHistories
+from galscale.readers.subfind.sublink import LINKS
+from galscale.readers.subfind.tables import ROWS_AT_ONCE, Column, JoinedTable, Wanted
+from galscale.readers.subfind.tng_api_files import (
     BRANCH_FILES,
     FILES_PER_TASK,
     IDENTITY,
@@ -28,7 +28,7 @@ from galscale.readers.tng_api_files import (
     other_files,
     read_branch,
 )
-from galscale.readers.units import Run, Units
+from galscale.readers.subfind.units import Run, Units
 from galscale.source import Branches, Part, Preparation, Request, Size, SourceInfo
 
 _GROUP = {"group": Column("SubhaloGrNr", "i8")}

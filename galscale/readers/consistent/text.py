@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from galscale.errors import GalscaleError
-from galscale.readers.consistent_chunks import Batch
-from galscale.readers.consistent_columns import (
+from galscale.readers.consistent.chunks import Batch
+from galscale.readers.consistent.columns import (
     IDS,
     Header,
     TreeFile,
@@ -19,7 +19,7 @@ from galscale.readers.consistent_columns import (
     in_number_order,
     refuse_missing,
 )
-from galscale.readers.consistent_trees import ConsistentTrees
+from galscale.readers.consistent.trees import ConsistentTrees
 
 _SUB_VOLUME = re.compile(r"tree_(\d+)_(\d+)_(\d+)\.dat(\.gz)?")
 _PARALLEL = re.compile(r".+\.tree(\.gz)?")  # as Uchuu's parallel version names them
@@ -64,7 +64,7 @@ class ConsistentTreesText(ConsistentTrees):
         return [_read_header(path) for path in paths]
 
     def _batches(self, file: TreeFile, names: list[str], start: int, step: int) -> Iterator[Batch]:
-        from galscale.readers.consistent_parser import LineParser
+        from galscale.readers.consistent.parser import LineParser
 
         integers = {name: file.columns[name] for name in names if name in IDS}
         reals = {name: file.columns[name] for name in names if name not in IDS}

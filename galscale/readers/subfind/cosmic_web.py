@@ -8,7 +8,7 @@ import numpy as np
 
 from galscale.errors import GalscaleError
 from galscale.readers.reader import open_hdf5
-from galscale.readers.tables import Column, JoinedTable, look_up
+from galscale.readers.subfind.tables import Column, JoinedTable, look_up
 from galscale.source import Branches, Preparation, Request
 
 _DISTANCES = {

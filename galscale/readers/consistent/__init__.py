@@ -1,0 +1,1 @@
+"""Rockstar and Consistent-Trees, as text and as HDF5 forests."""

@@ -1,0 +1,1 @@
+"""LHaloTree, binary and HDF5."""
