@@ -22,8 +22,8 @@ from distributed import Security, default_client
 from hypothesis import given
 from hypothesis import strategies as st
 
-from galscale.engine.cluster import jobs as cluster_jobs
 from galscale.engine.cluster import Cluster, cluster
+from galscale.engine.cluster import jobs as cluster_jobs
 from galscale.engine.cluster.file import ClusterFile, walltime_seconds
 from galscale.engine.cluster.local import PRELOAD
 from galscale.engine.cluster.script import lifetime

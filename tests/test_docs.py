@@ -8,7 +8,7 @@ from galscale.cli.arguments import build_parser
 from galscale.schema import COORDINATES, FEATURES, VARIABLES, Flag
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
 
 
 @pytest.mark.parametrize("page", sorted(name for name in PAGES if "```python" in PAGES[name]))

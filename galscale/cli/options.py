@@ -41,7 +41,7 @@ SEED = {"--seed": option("S", int, "the random seed (default: 0)")}
 RUNNING = {
     "--workers": option("N", count, "local worker processes (default: one per core)"),
     "--block-size": option("N", count, "haloes per task (default: 98304)"),
-    "--cluster": option("FILE|ADDRESS", str, "a SLURM cluster file, a Dask scheduler, or allocation"),
+    "--cluster": option("FILE|ADDRESS", str, "a cluster file, a Dask scheduler, or allocation"),
     "--dry-run": switch("print the size, cost and job script, and write nothing"),
     "--overwrite": switch("replace what galscale wrote there before"),
     "--quiet": switch("print only warnings and errors"),

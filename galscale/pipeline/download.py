@@ -8,7 +8,7 @@ import requests
 
 from galscale.engine.store import PathLike, as_path
 from galscale.errors import GalscaleError, check_choice
-from galscale.readers.ct23_files import DOI, FILES
+from galscale.readers.ct23.files import DOI, FILES
 
 log = logging.getLogger("galscale")
 

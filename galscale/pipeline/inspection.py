@@ -17,7 +17,7 @@ from galscale.engine.passes import Runner, blocks
 from galscale.engine.store import Store, read_root
 from galscale.engine.workspace import workspaces
 from galscale.errors import Damaged
-from galscale.model.folder import STARTER, load_model
+from galscale.model.folder import CHECKPOINTS, STARTER, load_model
 from galscale.schema import Flag
 
 log = logging.getLogger("galscale")
@@ -27,7 +27,8 @@ _FLAGS_AT_ONCE = 2**24
 
 
 def _is_model(location: PathLike) -> bool:
-    return location == STARTER or (as_path_or_url(location) / "model.json").exists()
+    path = as_path_or_url(location)
+    return location == STARTER or (path / "model.json").exists() or (path / CHECKPOINTS).exists()
 
 
 def verify(

@@ -17,11 +17,11 @@ from galscale.model.checkpoint import Checkpoint
 from galscale.model.inputs import choose_features, optional_features
 from galscale.pipeline.cuts import completeness, known_features, select_galaxies
 from galscale.pipeline.learning import Learned, Learner
+from galscale.pipeline.model_output import ModelOutput
 from galscale.pipeline.resolution import load_corrections
 from galscale.pipeline.sampling import Corrections, draw_sample
 from galscale.pipeline.training_plan import training_plan
 from galscale.pipeline.training_set import TrainingSet
-from galscale.pipeline.workspace import Workspace
 from galscale.schema import FEATURES, GALAXY_TYPES, METHODS
 from galscale.version import __version__
 
@@ -108,19 +108,19 @@ def train(
         "halo_files": [store.digest for store in stores],
         "correction_files": digest(records) if records else None,
     }
-    workspace = Workspace(path, as_json(recipe), runner.overwrite)
+    output = ModelOutput(path, as_json(recipe), runner.overwrite)
     if runner.dry_run:
-        if workspace.finished:
+        if output.finished:
             log.info("%s is already finished.", path)
         else:
             runner.show(training_plan(data, max_haloes, epochs, donors, runner.block_size))
         return path
 
-    with workspace.held():
-        if workspace.finished:
+    with output.held():
+        if output.finished:
             log.info("%s is already finished.", path)
             return path
-        sample = _sample(data, corrections, settings, runner, workspace.checkpoint("sample"))
+        sample = _sample(data, corrections, settings, runner, output.checkpoint("sample"))
         by_type, complete = select_galaxies(sample, data.labels, inputs), completeness(sample, data)
         del sample
         inputs = {k: known_features(k, each, data.labels, inputs[k]) for k, each in by_type.items()}
@@ -131,12 +131,12 @@ def train(
             epochs=settings.epochs,
             donors=settings.donors,
             optional=optional_features(inputs) if mask_optional else [],
-            checkpoint=workspace.checkpoint,
+            checkpoint=output.checkpoint,
             runner=runner,
         )
         learned = {kind: learn(kind, galaxies, inputs[kind]) for kind, galaxies in by_type.items()}
         card = _card(settings, data, inputs, learn.optional, complete, learned, records)
-        workspace.save(card, {kind: each.predictor for kind, each in learned.items()})
+        output.save(card, {kind: each.predictor for kind, each in learned.items()})
     _report(path, card)
     return path
 

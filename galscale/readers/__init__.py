@@ -17,7 +17,7 @@ _CLASSES = {
     "consistent-trees-hdf5": "consistent.hdf5.ConsistentTreesHdf5",
     "lhalotree": "lhalotree.binary.LHaloTreeBinary",
     "lhalotree-hdf5": "lhalotree.hdf5.LHaloTreeHdf5",
-    "ct23": "ct23.AuthorsTrainingSet",
+    "ct23": "ct23.reader.AuthorsTrainingSet",
     "arrays": "arrays.PlainArrays",
 }
 

@@ -9,7 +9,13 @@ import numpy as np
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.readers.lhalotree import checks
-from galscale.readers.lhalotree.trees import MASS_UNIT, LHaloTrees, TreeFile, numbered_sets, only_set
+from galscale.readers.lhalotree.trees import (
+    MASS_UNIT,
+    LHaloTrees,
+    TreeFile,
+    numbered_sets,
+    only_set,
+)
 from galscale.readers.options import ReadOptions
 from galscale.readers.presets import CRITICAL_DENSITY, Simulation
 from galscale.readers.scale_factors import read_scale_factors

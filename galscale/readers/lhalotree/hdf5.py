@@ -10,7 +10,13 @@ import numpy as np
 from galscale.columns import Columns, joined
 from galscale.errors import GalscaleError
 from galscale.readers.lhalotree import checks
-from galscale.readers.lhalotree.trees import MASS_UNIT, LHaloTrees, TreeFile, numbered_sets, only_set
+from galscale.readers.lhalotree.trees import (
+    MASS_UNIT,
+    LHaloTrees,
+    TreeFile,
+    numbered_sets,
+    only_set,
+)
 from galscale.readers.options import ReadOptions
 from galscale.readers.presets import Simulation
 from galscale.readers.reader import open_hdf5

@@ -10,6 +10,9 @@ import numpy as np
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.readers.branches import ROWS_PER_HALO, Forest, Subhaloes, along, main_branches
+from galscale.readers.options import ReadOptions
+from galscale.readers.reader import Reader, open_hdf5
+from galscale.readers.simulations import stated
 from galscale.readers.subfind.catalogues import (
     CATALOGUE_NAME,
     EVERY_TYPE,
@@ -25,9 +28,6 @@ from galscale.readers.subfind.catalogues import (
     is_gravity_only,
 )
 from galscale.readers.subfind.cosmic_web import CosmicWeb
-from galscale.readers.options import ReadOptions
-from galscale.readers.reader import Reader, open_hdf5
-from galscale.readers.simulations import stated
 from galscale.readers.subfind.tables import Column, attribute, joined_tables, read_group, siblings
 from galscale.readers.subfind.units import Run
 from galscale.source import Part, Preparation, Request, Size, SourceInfo

@@ -8,8 +8,8 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.subfind.catalogues import STARS, Catalogue, find_outputs
 from galscale.readers.reader import open_hdf5
+from galscale.readers.subfind.catalogues import STARS, Catalogue, find_outputs
 from galscale.readers.subfind.tables import ROWS_AT_ONCE, Column, JoinedTable, attribute, siblings
 from galscale.source import Branches
 from galscale.timegrid import YEARS_PER_GYR, TimeGrid

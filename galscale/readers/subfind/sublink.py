@@ -8,8 +8,12 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.subfind import sublink_files
 from galscale.readers.branches import ROWS_PER_HALO, Forest, Subhaloes, along, main_branches
+from galscale.readers.options import ReadOptions
+from galscale.readers.reader import Reader, open_hdf5
+from galscale.readers.scale_factors import MAX_SNAPSHOTS
+from galscale.readers.simulations import stated
+from galscale.readers.subfind import sublink_files
 from galscale.readers.subfind.catalogues import (
     CATALOGUE_NAME,
     GROUP_COLUMNS,
@@ -21,10 +25,6 @@ from galscale.readers.subfind.catalogues import (
     heavy_share,
 )
 from galscale.readers.subfind.cosmic_web import CosmicWeb
-from galscale.readers.options import ReadOptions
-from galscale.readers.reader import Reader, open_hdf5
-from galscale.readers.scale_factors import MAX_SNAPSHOTS
-from galscale.readers.simulations import stated
 from galscale.readers.subfind.stars import SnapshotStars
 from galscale.readers.subfind.sublink_final import Census, FinalCatalogue
 from galscale.readers.subfind.sublink_times import TIMES_NEEDED, snapshot_times

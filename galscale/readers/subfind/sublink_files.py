@@ -6,8 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from galscale.errors import GalscaleError
-from galscale.readers.subfind.catalogues import CATALOGUE_NAME, Catalogue, absent_catalogues, find_outputs
 from galscale.readers.reader import open_hdf5
+from galscale.readers.subfind.catalogues import (
+    CATALOGUE_NAME,
+    Catalogue,
+    absent_catalogues,
+    find_outputs,
+)
 from galscale.readers.subfind.tables import JoinedTable, file_number, siblings
 
 _TREE_FILES = "tree_extended*.hdf5"

@@ -8,11 +8,11 @@ import numpy as np
 from galscale.columns import Columns, take
 from galscale.errors import GalscaleError
 from galscale.readers.branches import inside_host, speed
-from galscale.readers.subfind.catalogues import GROUP_COLUMNS, SUBHALO_COLUMNS, group_histories
-from galscale.readers.subfind.cosmic_web import CosmicWeb
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader, open_hdf5
 from galscale.readers.simulations import OPTIONS, Simulation, stated
+from galscale.readers.subfind.catalogues import GROUP_COLUMNS, SUBHALO_COLUMNS, group_histories
+from galscale.readers.subfind.cosmic_web import CosmicWeb
 from galscale.readers.subfind.stars import STAR_COLUMNS, StarHistories
 from galscale.readers.subfind.sublink import LINKS
 from galscale.readers.subfind.tables import ROWS_AT_ONCE, Column, JoinedTable, Wanted

@@ -10,9 +10,9 @@ import numpy as np
 from galscale.atomic import atomic
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.subfind.catalogues import DARK, STARS, SUBHALO_COLUMNS
 from galscale.readers.reader import open_hdf5
 from galscale.readers.scale_factors import MAX_SNAPSHOTS
+from galscale.readers.subfind.catalogues import DARK, STARS, SUBHALO_COLUMNS
 from galscale.readers.subfind.stars import STAR_COLUMNS, WITHOUT_STARS
 from galscale.readers.subfind.tables import Column, Wanted, are_missing, attribute, read_group
 from galscale.source import Preparation, Request

@@ -11,8 +11,8 @@ import numpy as np
 
 from galscale.columns import Columns, joined
 from galscale.errors import GalscaleError
-from galscale.readers.ct23_checks import check_assumptions
-from galscale.readers.ct23_files import (
+from galscale.readers.ct23.checks import check_assumptions
+from galscale.readers.ct23.files import (
     ENVIRONMENT,
     FILES,
     GRID,

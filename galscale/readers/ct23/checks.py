@@ -11,7 +11,7 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.ct23_files import GRID, MASSES, Table, accreted_mass
+from galscale.readers.ct23.files import GRID, MASSES, Table, accreted_mass
 from galscale.timegrid import bin_centres
 
 _CRITICAL_DENSITY = 2.77537e11  # h² Msun / Mpc³

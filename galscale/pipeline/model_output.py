@@ -19,7 +19,7 @@ from galscale.version import __version__
 log = logging.getLogger("galscale")
 
 
-class Workspace:
+class ModelOutput:
     """Making one writes nothing, and refuses a folder that holds another run."""
 
     def __init__(self, folder: Path, recipe: dict[str, Any], overwrite: bool) -> None:

@@ -1,0 +1,1 @@
+"""The public TNG training set of Chittenden & Tojeiro (2023)."""
