@@ -168,6 +168,33 @@ def fill_disk(job, generator):
     return True
 
 
+def kill_training(halos, folder, generator):
+    """Kill `train` again and again as it goes on, and return how often. It must end the same."""
+    words = [sys.executable, "-m", "galscale", "train", halos, "--epochs", "6", "--quiet", "--out"]
+    subprocess.run([*words, folder / "model"], check=True, capture_output=True)
+    out, kills = folder / "killed", 0
+
+    def checkpoints():
+        with contextlib.suppress(FileNotFoundError):
+            return {f.name: f.stat().st_mtime_ns for f in out.glob(".galscale/*/*.npz")}
+
+    while True:
+        with psutil.Popen([*words, out], stderr=subprocess.DEVNULL) as process:
+            for _ in range(generator.randint(1, 5)):
+                before = checkpoints()
+                while process.poll() is None and checkpoints() == before:
+                    time.sleep(0.01)
+            with contextlib.suppress(psutil.TimeoutExpired):
+                assert process.wait(generator.uniform(0, 0.5)) == 0
+                break
+            process.kill()
+            kills += 1
+    models = [galscale.load_model(each) for each in (folder / "model", out)]
+    models[1].verify()
+    assert models[0].checksums == models[1].checksums
+    return kills
+
+
 def campaign(jobs, kills, seed):
     """The number of faults of each kind that were survived. Any other outcome raises."""
     generator, survived = random.Random(seed), Counter()
@@ -194,7 +221,9 @@ if __name__ == "__main__":
     logging.getLogger("galscale").disabled = True
     kills, seed = (int(word) for word in [*sys.argv[1:], *["60", "0"][len(sys.argv) - 1 :]])
     with tempfile.TemporaryDirectory() as name:
-        for fault, count in campaign(make_jobs(Path(name)), kills, seed).items():
-            print(
-                f"{fault}: {count} times, each with identical output" if count else f"No {fault}."
-            )
+        jobs = make_jobs(Path(name))
+        survived = campaign(jobs, kills, seed)
+        halos = next(job.reference for job in jobs if job.name == "synth")
+        survived["SIGKILL of train"] = kill_training(halos, Path(name), random.Random(seed))
+    for fault, count in survived.items():
+        print(f"{fault}: {count} times, each with identical output" if count else f"No {fault}.")

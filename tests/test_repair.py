@@ -131,6 +131,18 @@ def test_resuming_redoes_work_that_was_damaged_meanwhile(
     assert contents(tmp_path) == contents(whole)
 
 
+def test_a_run_whose_state_a_crash_emptied_starts_afresh(
+    synthetic_halos, whole, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        crash_at(patch, 500)
+        with pytest.raises(Crash):
+            galscale.paint(synthetic_halos, tmp_path, **PAINT)
+    (tmp_path / ".galscale" / "state-.json").write_text("")
+    galscale.paint(synthetic_halos, tmp_path, **PAINT)
+    assert contents(tmp_path) == contents(whole)
+
+
 def test_a_damaged_input_costs_none_of_the_work_done(whole, tmp_path, monkeypatch):
     halos = galscale.synth(tmp_path / "h", count=3000, seed=41, block_size=500)
     damage(halos / "temporal/c.4.0.0", "corrupt")

@@ -7,8 +7,9 @@ from pathlib import Path
 from galscale.engine.files import read_json
 from galscale.engine.lock import WORK_FOLDER
 from galscale.engine.manifest import MAIN, ROOT, Manifest, listed_arrays, read_manifest
-from galscale.engine.workspace import Workspace, workspaces
+from galscale.engine.workspace import Workspace, state_file, workspaces
 from galscale.errors import Damaged, GalscaleError
+from galscale.schema import VARIABLES
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ def inspect(path: Path, kind: str, name: str = MAIN, overwrite: bool = False) ->
     unfinished = workspaces(path)
     arrays = {entry: list(workspace.arrays) for entry, workspace in unfinished.items()}
     found = unfinished[MAIN].kind if MAIN in unfinished else None
+    if name == MAIN and MAIN not in unfinished and state_file(path, MAIN).exists():
+        found, arrays[MAIN] = kind, list(VARIABLES)  # a crash emptied it: the run starts afresh
     try:
         manifest = read_manifest(path)
     except Damaged:
@@ -50,7 +53,10 @@ def inspect(path: Path, kind: str, name: str = MAIN, overwrite: bool = False) ->
 def _is_empty(path: Path) -> bool:
     if not path.is_dir():
         return not path.exists()
-    return all(each.name == WORK_FOLDER for each in path.iterdir())
+    ours = ("lock", "staging-", "run-")
+    return all(each.name == WORK_FOLDER for each in path.iterdir()) and all(
+        each.name.startswith(ours) for each in path.glob(f"{WORK_FOLDER}/*")
+    )
 
 
 def _check_name(name: str) -> None:

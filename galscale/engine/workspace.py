@@ -10,7 +10,7 @@ from galscale.engine.files import read_json, write_json
 from galscale.engine.lock import WORK_FOLDER
 
 
-def _state(store: Path, name: str) -> Path:
+def state_file(store: Path, name: str) -> Path:
     return store / WORK_FOLDER / f"state-{name}.json"
 
 
@@ -45,7 +45,7 @@ class Workspace:
 
     def save(self, store: Path, staging: Path) -> None:
         (self.folder(store) / "scratch").mkdir(parents=True, exist_ok=True)
-        write_json(_state(store, self.name), asdict(self), staging)
+        write_json(state_file(store, self.name), asdict(self), staging)
 
 
 def workspaces(store: Path) -> dict[str, Workspace]:
@@ -56,7 +56,7 @@ def workspaces(store: Path) -> dict[str, Workspace]:
 
 
 def remove_workspace(store: Path, name: str) -> None:
-    _state(store, name).unlink(missing_ok=True)
+    state_file(store, name).unlink(missing_ok=True)
     remove_abandoned(store)
 
 

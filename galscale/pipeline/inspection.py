@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from galscale.engine.audit import damaged_chunks, damaged_metadata, remedy
-from galscale.engine.files import PathLike, as_json, as_path_or_url, read_json
+from galscale.engine.files import PathLike, as_json, as_path, as_path_or_url, read_json
 from galscale.engine.lock import WORK_FOLDER, holder
 from galscale.engine.manifest import MAIN, ROOT, Manifest, read_manifest
 from galscale.engine.markers import Summary, add_up
@@ -17,6 +17,7 @@ from galscale.engine.passes import Runner, blocks
 from galscale.engine.store import Store, read_root
 from galscale.engine.workspace import workspaces
 from galscale.errors import Damaged
+from galscale.model.checkpoint import Checkpoint
 from galscale.model.folder import CHECKPOINTS, STARTER, load_model
 from galscale.schema import Flag
 
@@ -132,8 +133,22 @@ def _of_store(store: Store) -> dict[str, Any]:
 
 
 def _of_model(location: PathLike) -> dict[str, Any]:
+    if location != STARTER and not (as_path(location) / "model.json").exists():
+        return _of_training(as_path(location))
     model = load_model(location)
     model.verify()
     card = model.card.to_json() | {"grid": str(model.card.grid)}
+    card["resolution_corrections"] = [each["store"] for each in card["resolution_corrections"]]
     card["trained_on_synthetic_data"] = card.pop("synthetic")
     return as_json({"path": model.name, "kind": "model", "digest": model.digest} | card)
+
+
+def _of_training(folder: Path) -> dict[str, Any]:
+    files = sorted((folder / CHECKPOINTS).glob("*_*.checkpoint.npz"))
+    saved = {file.name.split(".")[0]: Checkpoint(file).read() for file in files}
+    progress = {
+        "epochs": {network: len(state["losses"]) for network, state in saved.items() if state},
+        "recipe": read_json(folder / CHECKPOINTS / "recipe.json"),
+    }
+    found = {"path": str(folder), "kind": "model", "status": "unfinished"}
+    return found | {"being_written_by": holder(folder), "progress": progress}
