@@ -53,13 +53,16 @@ def dsps_flux(library, per_msun, wavelengths, dust):
     times = np.append(bin_centres(EDGES), EDGES[-1])
     log_grid, log_ages = np.log10(library.metallicities), np.log10(library.ages)
     own, young = dust is not None and dust.depths is None, Dust(None).is_young(library.ages)
-    curves = Dust(None).curves(wavelengths)
+    curves = Dust(None).curves(wavelengths).astype(np.float32)
     if dust and not own:
         diffuse, birth = np.array(dust.depths)[:, None] * curves
         per_msun = per_msun * np.exp(-diffuse - young[:, None] * birth)
-    per_msun = np.where(per_msun > 1e-28, per_msun, 0).astype(np.float32)  # no subnormals
+    per_msun = np.where(per_msun > 1e-25, per_msun, 0).astype(np.float32)  # no subnormals
     ages = [slice(young.sum(), None), slice(young.sum())] if own else [slice(None)]
-    tables = [jnp.array(per_msun[:, some].reshape(-1, per_msun.shape[-1])) for some in ages]
+    tables = [per_msun[:, some].reshape(-1, per_msun.shape[-1]) for some in ages]
+
+    # XLA's matrix product is the faster for a few columns, and BLAS's for many.
+    blas = per_msun.shape[-1] > 100
 
     def weights(sfr, metallicity):
         sfr, metallicity = (jnp.append(history, history[-1]) for history in (sfr, metallicity))
@@ -68,19 +71,24 @@ def dsps_flux(library, per_msun, wavelengths, dust):
         ).weights
 
     @jax.jit
-    def flux(tables, sfr, metallicity, depths):
-        masses = (
-            jax.vmap(weights)(sfr, metallicity) * mass_per_bin(sfr, EDGES).sum(1)[:, None, None]
+    def masses(sfr, metallicity):
+        shares = jax.vmap(weights)(sfr, metallicity)
+        formed = (
+            jnp.where(shares > 1e-12, shares, 0) * mass_per_bin(sfr, EDGES).sum(1)[:, None, None]
         )
-        parts = [
-            masses[..., a].reshape(len(sfr), -1) @ t for a, t in zip(ages, tables, strict=True)
-        ]
+        return [formed[..., some].reshape(len(sfr), -1) for some in ages]
+
+    def flux(tables, sfr, metallicity, depths):
+        xp = np if blas else jnp
+        parts = [xp.asarray(m) @ t for m, t in zip(masses(sfr, metallicity), tables, strict=True)]
         if not own:
             return parts[0]
-        diffuse, birth = (jnp.exp(-depths[:, i, None] * curves[i]) for i in range(2))
+        diffuse, birth = (xp.exp(depths[:, i, None] * -curves[i]) for i in range(2))
         return diffuse * (parts[0] + birth * parts[1])
 
-    return lambda *batch: np.asarray(flux(tables, *batch))
+    compiled = flux if blas else jax.jit(flux)
+    tables = tables if blas else [jnp.array(table) for table in tables]
+    return lambda *batch: np.asarray(compiled(tables, *batch))
 
 
 def seconds_each(function, inputs, batch, repeats):

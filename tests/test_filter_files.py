@@ -24,7 +24,7 @@ def read(tmp_path, contents, suffix=""):
     [
         text(),
         "\ufeff" + text("{},{}", "wavelength,throughput\n").replace("\n", "\r\n"),
-        text('"{}";"{}";', "My filter, 2024\n\n").replace(".", ","),
+        text('"{}";"{}";', "My filter, as measured in 2024\n\n").replace(".", ","),
         text("{}\t{}").replace(".", ","),
         text("  {:e} , {}  # a remark", "5\n") + "\n,\n",
         text("{1} {0}"),
@@ -53,7 +53,9 @@ def test_a_unit_can_follow_the_path(tmp_path):
         (text(scale=2), "names no unit"),  # the K band in nm, or the ultraviolet in Å
         (text(header="freq (GHz) response\n"), "other than Å"),
         (text(header="# wavelength in nm or Angstrom\n"), "several units"),
-        (text("7 {} {}"), "line 1.*two finite numbers"),
+        (text("7 {} {}"), "line 5.*two finite numbers"),
+        ("w,T\n#REF!,0\n" + text("{},{}"), "line 2"),
+        ("w,T\n,0\n" + text("{},{}"), "line 2"),
         (text() + "6500 n/a\n", "line 6"),
         (text() + "6500 nan\n", "line 6"),
         (text() + text(), "which column"),

@@ -107,10 +107,10 @@ def test_own_depths_give_what_a_shared_one_does(galaxies, diffuse, birth, curve,
     shared = galscale.observe(galaxies, dust=diffuse, birth_cloud_dust=birth, **view)
     clear = galscale.observe(galaxies, bands=bands, redshift=redshift).magnitude.values
     own = galscale.observe(galaxies, dust=[diffuse] * 6, birth_cloud_dust=birth, **view)
-    visible = shared.magnitude.values < clear + 10
-    np.testing.assert_allclose(
-        own.magnitude.values[visible], shared.magnitude.values[visible], atol=0.004
-    )
+    for taken, error in ((5, 0.005), (10, 0.015)):
+        visible = shared.magnitude.values < clear + taken
+        found, expected = own.magnitude.values[visible], shared.magnitude.values[visible]
+        np.testing.assert_allclose(found, expected, atol=error)
     for name in ("line_luminosity", "stellar_mass", "spectrum"):
         np.testing.assert_allclose(own[name], shared[name], rtol=1e-4, atol=1e-20)
 

@@ -56,6 +56,8 @@ def test_the_command_adds_what_the_lazy_call_gives(catalogue, tmp_path, capsys):
     np.save(tmp_path / "tau.npy", depths[::-1])
     assert main(command) == 1
     assert "dust_depth was" in capsys.readouterr().err
+    with pytest.raises(GalscaleError, match="would replace"):
+        galscale.observe(catalogue, name="far", dust="far_dust_depth", overwrite=True)
     galscale.observe(catalogue, name="far", lines="none", dust="metallicity", overwrite=True)
     replaced = galscale.open(catalogue)
     assert not {"far_spectrum", "far_line"} & set(replaced.variables)

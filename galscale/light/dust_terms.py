@@ -10,9 +10,9 @@ import numpy as np
 from galscale.light.dust import MAX_DEPTH
 from galscale.light.lanes import LANES
 
-# Terms are added until every population is right at every trial depth, to this fraction of its
-# dimmed flux plus the second of its undimmed flux. Any sum of populations is then right too.
-_TOLERANCE, _FLOOR = 2e-3, 1e-7
+# Terms are added until every population is right at every trial depth, and so every galaxy is. The
+# error allowed is 0.002 mag without dust, and grows 2.5 times with each 5 mag that dust takes.
+_TOLERANCE, _GROWTH, _FLOOR = 2e-3, 0.2, 1e-8
 
 _OLD_TRIALS = np.column_stack([MAX_DEPTH * np.linspace(0, 1, 25) ** 1.5, np.zeros(25)])
 _YOUNG_TRIALS = MAX_DEPTH * (np.indices((9, 9)).reshape(2, -1).T / 8) ** 2
@@ -58,7 +58,7 @@ def _decompose(flux: np.ndarray, transmission: np.ndarray) -> tuple[np.ndarray, 
     if count > 2 and len(flux):
         flux = flux / flux.sum(axis=1, keepdims=True)
         exact, typical = flux @ transmission.T, flux.mean(axis=0)
-        allowed = _TOLERANCE * exact + _FLOOR
+        allowed = _TOLERANCE * exact ** (1 - _GROWTH) + _FLOOR
         scaled = transmission * (_TOLERANCE / allowed.min(axis=0))[:, None]
         order = qr(scaled * typical**0.25, mode="r", pivoting=True)[1]
         scaled[0] *= 1e3  # a galaxy without dust should come out as it does without the option

@@ -1,6 +1,7 @@
 """Users' filter curves: text files with a column of wavelengths and one of transmission."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ _SPELLINGS = {
 # A file that names no unit is in Å, as sedpy's and the SVO's are, unless its centre is below this:
 # there, the same numbers in nm or µm are common filters too.
 _SURELY_ANGSTROMS = 3000
+_REMARK = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #REF!
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[ed][-+]?\d+)?|nan|inf)%?", re.IGNORECASE)
 
 
@@ -58,23 +60,39 @@ def _fields(line: str) -> list[str]:
     return line.split(",") if len(fields) == 1 else fields
 
 
+def _not_a_row(path: Path, number: int, line: str) -> GalscaleError:
+    return GalscaleError(
+        f"{path}, line {number}, is {line.strip()[:60]!r}; expected two finite numbers: a "
+        "wavelength and a transmission. Keep only those columns, and start remarks with #."
+    )
+
+
 def _parse(path: Path) -> tuple[list[str], np.ndarray]:
     """The lines that are not data, and the rows (row, 2)."""
     header: list[str] = []
     rows: list[list[str]] = []
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    text = unicodedata.normalize("NFKC", path.read_text(encoding="utf-8-sig", errors="replace"))
+    doubtful = None  # the last line so far, if it may be a damaged row rather than a title
     for number, line in enumerate(text.splitlines(), 1):
-        fields = _fields(line.partition("#")[0])
-        numeric = len(fields) > 1 and all(_NUMBER.fullmatch(field) for field in fields)
-        if fields == [""] or not (numeric or rows):
+        data = _REMARK.split(line)[0]
+        fields = _fields(data)
+        numeric = [bool(_NUMBER.fullmatch(field)) for field in fields]
+        if fields == [""]:
             header.append(line)
-        elif numeric and len(fields) == 2 and "n" not in "".join(fields).lower():
+        elif numeric == [True, True] and "n" not in data.lower():  # not nan or inf
+            if doubtful:
+                raise _not_a_row(path, *doubtful)
             rows.append(fields)
+        elif rows:
+            raise _not_a_row(path, number, line)
         else:
-            raise GalscaleError(
-                f"{path}, line {number}, is {line.strip()[:60]!r}; expected two finite numbers: a "
-                "wavelength and a transmission. Keep only those columns, and start remarks with #."
-            )
+            header.append(line)
+            words = [bool(_NUMBER.fullmatch(word)) for word in re.findall(r'[^\s,;|"]+', data)]
+            like_a_row = any(words) and words.count(False) <= 2
+            counts_rows = data.strip().isdigit()
+            doubtful = (number, line) if like_a_row and not counts_rows else None
+    if doubtful:
+        raise _not_a_row(path, *doubtful)
     if len(rows) < 2:
         raise GalscaleError(
             f"{path} has {len(rows)} rows of two numbers; expected a filter curve, with a "

@@ -70,10 +70,12 @@ def line_weights(names: tuple[str, ...], known: tuple[str, ...]) -> np.ndarray:
             choices = [*known, *(usual for usual in _USUAL if has_line(usual, known))]
             spelt = {re.sub(r"\W", "", choice.lower()): choice for choice in choices}
             similar = [spelt[key] for key in get_close_matches(_key(name), spelt, n=4)]
+            only_hydrogen = all(re.fullmatch(r"h\d+_\d", _key(label)) for label in known)
+            remedy = "For other elements' use --library fsps" if only_hydrogen else "Choose one"
             raise GalscaleError(
                 f"line {name!r} is not in the library; expected one of its {len(known)} lines, "
-                f"such as {', '.join(similar or known[:4])}. `--lines all` gives them all. PopStar "
-                "has only hydrogen's; for the others use --library fsps."
+                f"such as {', '.join(similar or known[:4])}. {remedy}, or take them all with "
+                "--lines all."
             )
         column[components] = 1
     return weights

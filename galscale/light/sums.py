@@ -1,6 +1,8 @@
 """Weighted sums over time bins, laid out for the kernels: plain, and under each galaxy's dust."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from galscale.light.lanes import LANES, WIDE_LANES
 _NEGLIGIBLE = 1e-28
 # Terms are summed and dimmed this many at a time, so that they stay in cache.
 _TERMS_AT_ONCE = 2**17
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,13 @@ def kernel_input(array: np.ndarray) -> np.ndarray:
     return view
 
 
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """Unset float32 that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    spare = np.empty(size + _CACHE_LINE // 4, np.float32)
+    return spare[-spare.ctypes.data % _CACHE_LINE // 4 :][:size].reshape(shape)
+
+
 class BinSum:
     """Quantities that are linear in a history."""
 
@@ -56,14 +66,24 @@ class BinSum:
         if self.width > LANES:
             starts = np.minimum(np.arange(0, self.width, WIDE_LANES), self.width - WIDE_LANES)
             table = np.stack([table[..., start : start + WIDE_LANES] for start in starts])
-        self.table = np.ascontiguousarray(table)
+        self._hold(table)
+
+    def _hold(self, table: np.ndarray) -> None:
+        self.table = _aligned(table.shape)
+        self.table[...] = table
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._hold(self.table)  # alignment does not survive the journey to a worker
 
     def padded(self, histories: Histories) -> tuple[np.ndarray, np.ndarray]:
         from galscale.light.kernel import TILE, sum_bins, sum_bins_wide  # numba is slow to import
 
         sfr, metallicity = histories.sfr, histories.metallicity
-        kernel, make = (sum_bins, np.zeros) if self.width == LANES else (sum_bins_wide, np.empty)
-        totals, clipped = make((len(sfr), self.width), np.float32), np.zeros(len(sfr), bool)
+        totals, clipped = _aligned((len(sfr), self.width)), np.zeros(len(sfr), bool)
+        kernel = sum_bins if self.width == LANES else sum_bins_wide
+        if kernel is sum_bins:
+            totals[...] = 0
         unusable = kernel(
             sfr.ravel(),
             metallicity.ravel(),

@@ -12,7 +12,7 @@ import xarray as xr
 
 from galscale.atomic import atomic
 from galscale.columns import Columns
-from galscale.engine.arrays import BlockWriter, Shapes, footprint
+from galscale.engine.arrays import BlockWriter, Shapes, footprint, prefixed
 from galscale.engine.files import signature
 from galscale.engine.manifest import MAIN, read_manifest
 from galscale.engine.markers import Summary, add_up
@@ -28,7 +28,7 @@ from galscale.pipeline.history_arrays import PER_GALAXY, HistoryFile
 from galscale.pipeline.observation import Observation
 from galscale.pipeline.observe_request import Request
 from galscale.pipeline.optical_depths import check_sources, mapped
-from galscale.schema import AXES, HISTORIES, VARIABLES, Flag
+from galscale.schema import AXES, HISTORIES, LIGHT_VARIABLES, VARIABLES, Flag
 
 log = logging.getLogger("galscale")
 
@@ -85,6 +85,12 @@ def observe_store(path: Path, request: Request, name: str, runner: Runner) -> No
     times = {n: (n, values) for n, values in store.read(["time", "time_start"]).items()}
     observation = _checked(store, request, time_edges(xr.Dataset(times)))
     store.require(*observation.required)
+    replaced = {prefixed(name, each) for each in LIGHT_VARIABLES}
+    if own := replaced & {each for each in observation.depths.values() if isinstance(each, str)}:
+        raise GalscaleError(
+            f"The optical depths come from {own.pop()}, which this run would replace. Choose "
+            "another --name."
+        )
     with runner:
         _write(store, path, kind, name, observation, runner)
 
