@@ -86,7 +86,7 @@ def test_the_stock_grid_is_read_once_and_in_another_process(sps_home):
 def test_a_table_keeps_its_parameters_and_needs_no_fsps(sps_home, tmp_path, monkeypatch, capsys):
     table = str(tmp_path / "table.npz")
     command = ["library", "fsps", "--out", table, "--fsps", "imf_type=2", "--fsps", "dust2=.5"]
-    assert main(command) == main([*command, "--quiet"]) == 0
+    assert main(command) == main(command) == 0
     assert main(["library", "popstar", "--out", table]) == 1
     assert "--overwrite" in capsys.readouterr().err
     direct = load_library("fsps", {"dust2": 0.5, "imf_type": 2.0})

@@ -76,7 +76,9 @@ def test_the_lines_in_a_spectrum_hold_their_luminosity(galaxies):
 def test_sedpy_finds_the_same_magnitudes_in_the_spectra(galaxies, view):
     light = galscale.observe(galaxies, spectra=True, **view)
     found = magnitudes_of(light.wavelength, light.spectrum, DEFAULT_BANDS)
-    np.testing.assert_allclose(light.magnitude, found, atol=0.003)
+    # Galaxies' own dust is approximate in bands, and exact in spectra.
+    error = 0.005 if np.ndim(view.get("dust")) else 0.003
+    np.testing.assert_allclose(light.magnitude, found, atol=error)
 
 
 @pytest.mark.slow

@@ -56,6 +56,6 @@ COMMANDS = {
             "--out": option("FILE", str, "the table to write, such as fsps.npz", required=True),
             **_FSPS,
         },
-        {"how to run": running("--overwrite", "--quiet")},
+        {"how to run": running("--overwrite")},
     ),
 }
