@@ -8,6 +8,11 @@ from galscale.schema import Flag
 from galscale.version import __version__
 
 if TYPE_CHECKING:
+    from galscale.analysis.evaluation import evaluate
+    from galscale.analysis.importance import ablate, importance
+    from galscale.analysis.methods import methods
+    from galscale.analysis.phases import phases
+    from galscale.analysis.transfer import transfer
     from galscale.engine.cluster import cluster
     from galscale.model.folder import load_model
     from galscale.pipeline.datasets import correct, held_out, open, predict
@@ -24,6 +29,12 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `galscale --help` does not wait for the scientific stack.
 _MODULES = {
+    "evaluate": "analysis.evaluation",
+    "importance": "analysis.importance",
+    "ablate": "analysis.importance",
+    "transfer": "analysis.transfer",
+    "phases": "analysis.phases",
+    "methods": "analysis.methods",
     "cluster": "engine.cluster",
     "load_model": "model.folder",
     **dict.fromkeys(("correct", "held_out", "open", "predict"), "pipeline.datasets"),
@@ -43,25 +54,31 @@ __all__ = [
     "Flag",
     "GalscaleError",
     "__version__",
+    "ablate",
     "cluster",
     "correct",
     "demo",
     "download",
+    "evaluate",
     "export",
     "held_out",
+    "importance",
     "info",
     "ingest",
     "library",
     "load_model",
     "measure_environment",
+    "methods",
     "observe",
     "open",
     "paint",
+    "phases",
     "predict",
     "resolution",
     "run",
     "synth",
     "train",
+    "transfer",
     "verify",
 ]
 

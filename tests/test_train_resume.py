@@ -90,6 +90,9 @@ def test_an_unfinished_model_says_so_and_admits_no_other_run(store, tmp_path, mo
         galscale.train(store, model, **SETTINGS)
     with pytest.raises(GalscaleError, match="is an unfinished model"):
         galscale.load_model(model)
+    assert galscale.info(model)["progress"]["epochs"] == {"central_history": 1}
+    with pytest.raises(GalscaleError, match="Choose another output path"):
+        galscale.synth(model, count=10)
     with pytest.raises(GalscaleError, match="epochs was 4 and is now 5"):
         galscale.train(store, model, **SETTINGS | {"epochs": 5})
     fewer = saved(loaded(store).isel(halo=slice(900)), tmp_path / "fewer.zarr")

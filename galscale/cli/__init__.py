@@ -25,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         result = getattr(galscale, command)(**settings)
         if command == "info":
             print(*outline(result), sep="\n")
+        elif isinstance(result, str):
+            print(result)
     except (GalscaleError, OSError) as error:
         print(f"galscale {command}: {error}", file=sys.stderr)
         return 1

@@ -3,8 +3,20 @@
 import argparse
 from typing import NoReturn
 
-from galscale.cli import exporting, halos, light, stores, training
+from galscale.cli import (
+    evaluation,
+    exporting,
+    halos,
+    importance,
+    light,
+    phases,
+    stores,
+    training,
+    transfer,
+)
 from galscale.version import __version__
+
+_AREAS = (halos, light, training, evaluation, transfer, phases, importance, exporting, stores)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,7 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"galscale {__version__}")
     parsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for module in (halos, light, training, exporting, stores):
+    for module in _AREAS:
         for name, command in module.COMMANDS.items():
             subparser = parsers.add_parser(
                 name,

@@ -1,0 +1,5 @@
+"""The command that scores a model."""
+
+from galscale.cli.options import Command
+
+COMMANDS: dict[str, Command] = {}

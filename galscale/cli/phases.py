@@ -1,0 +1,5 @@
+"""The commands that analyse phases and describe methods."""
+
+from galscale.cli.options import Command
+
+COMMANDS: dict[str, Command] = {}
