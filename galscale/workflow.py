@@ -37,7 +37,7 @@ def run(
     stage: str = "normalised",
     filters: str | Sequence[str] = FILTERS,
     statistics_from: PathLike | None = None,
-    library: str = "popstar",
+    library: PathLike = "popstar",
     **others: Any,
 ) -> Path:
     """`ingest` like the model, then `paint`, into `outdir`; returns the catalogue's path.

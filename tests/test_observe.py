@@ -183,3 +183,21 @@ def test_arrays_that_do_not_fit_are_refused(tmp_path, serial, change, message):
     with pytest.raises(GalscaleError, match=message):
         galscale.observe(tmp_path / "histories.npz", out=tmp_path / "out.zarr")
     assert not (tmp_path / "out.zarr").exists()
+
+
+def test_each_observation_opens_in_its_own_blocks_and_is_repaired_alone(catalogue):
+    def run(name, **options):
+        galscale.observe(catalogue, name=name, bands="galex_NUV", **options)
+
+    run("a", block_size=700)
+    run("b")
+    before = galscale.open(catalogue)
+    assert (before.a_magnitude.chunks[0][0], before.b_magnitude.chunks[0][0]) == (700, 3000)
+    before = before.load()
+    for file in ("a_magnitude/c.2.0", "b_magnitude/c.0.0"):
+        (catalogue / file).unlink()
+    with pytest.raises(GalscaleError, match=r"(?s)observe --name a.*observe --name b"):
+        galscale.verify(catalogue)
+    run("a")
+    run("b")
+    xr.testing.assert_identical(galscale.open(catalogue).load(), before)

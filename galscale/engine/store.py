@@ -47,6 +47,8 @@ class Store:
     attrs: dict[str, Any]
     shapes: dict[str, tuple[int, ...]]
     dims: dict[str, tuple[str, ...]]
+    block_sizes: dict[str, int]
+    """Of `halo_id`, and of the other per-halo arrays that galscale wrote."""
     consolidated: bool
 
     @classmethod
@@ -60,13 +62,15 @@ class Store:
             raise GalscaleError(f"{path} holds {found}; expected a store of {kind}.")
         shown = {MAIN, *(attrs.get("observations", ()) if additions else ())}
         check_sizes(path, {name: entry for name, entry in manifest.items() if name in shown})
-        shapes, dims = {}, {}
+        shapes, dims, sizes = {}, {}, {}
         for name, array in zarr.open_group(_for_zarr(path), mode="r").arrays():
             if MAIN not in manifest:
                 _check_saved_selection(path / name, array)
             shapes[name] = array.shape
             dims[name] = tuple(getattr(array.metadata, "dimension_names", None) or ())
-        store = cls(path, attrs, shapes, dims, listed_arrays(root) is not None)
+            if dims[name][:1] == ("halo",) and (array.shards or name == "halo_id"):
+                sizes[name] = (array.shards or array.chunks)[0]
+        store = cls(path, attrs, shapes, dims, sizes, listed_arrays(root) is not None)
         store.require("halo_id")
         return store
 
@@ -128,9 +132,16 @@ class Store:
         """A lazy dataset, with one chunk per block."""
         import xarray as xr
 
-        ids = self._array("halo_id")
-        chunks = {"halo": (ids.shards or ids.chunks)[0]}
-        dataset = xr.open_zarr(_for_zarr(self.path), chunks=chunks, consolidated=self.consolidated)
+        def opened(rows: int) -> xr.Dataset:
+            others = [name for name, own in self.block_sizes.items() if own != rows]
+            options: Any = {"consolidated": self.consolidated, "drop_variables": others}
+            return xr.open_zarr(_for_zarr(self.path), chunks={"halo": rows}, **options)
+
+        # An observation with spectra has smaller blocks than its catalogue.
+        dataset = opened(main := self.block_sizes["halo_id"])
+        for rows in set(self.block_sizes.values()) - {main}:
+            added = opened(rows).variables
+            dataset = dataset.assign({n: added[n] for n in added if n in self.block_sizes})
         # Without the store's encoding, any selection can be saved again.
         dataset = dataset.drop_encoding().assign_attrs(self.attrs)
         return dataset.set_coords(set(dataset.attrs.pop("coordinates", "").split()) & set(dataset))

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import xarray as xr
 
 from galscale.engine.files import PathLike, as_path, read_json
-from galscale.engine.manifest import ROOT
+from galscale.engine.manifest import MANIFEST, ROOT
 from galscale.engine.passes import Runner, RunOptions
 from galscale.errors import GalscaleError
 from galscale.light import DEFAULT_BANDS
@@ -87,7 +87,7 @@ def observe(
 
     runner, path = Runner(**options), as_path(galaxies)
     root = read_json(path / ROOT)
-    is_store = "galscale" in root.get("attributes", {})
+    is_store = "galscale" in root.get("attributes", {}) or (path / MANIFEST).exists()
     if out is not None and not is_store:
         observe_file(path, as_path(out), request, name or None, runner)
         return as_path(out)

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from galscale.engine.files import digest
 from galscale.engine.markers import Summary, add_up
 from galscale.engine.output import Output
 from galscale.engine.passes import Runner, RunOptions, blocks
@@ -39,7 +40,7 @@ def paint(
     stage: str = "normalised",
     filters: str | Sequence[str] = FILTERS,
     statistics_from: PathLike | None = None,
-    library: str = "popstar",
+    library: PathLike = "popstar",
     **options: Unpack[RunOptions],
 ) -> Path:
     """Give the haloes of the store `halos` their galaxies, as the store `galaxies`.
@@ -59,7 +60,7 @@ def paint(
     statistics_from
         A catalogue whose normalisation to use, so that a subset gets that catalogue's galaxies.
     library
-        The stellar populations.
+        The stellar populations: "popstar", "fsps", or a table that `library` saved.
     """
     runner, store, trained = Runner(**options), Store.open(halos, "halos"), load_model(model)
     settings = CorrectionSettings.checked(seed, realisation, stage, filters)
@@ -74,7 +75,8 @@ def paint(
     choices = asdict(settings) | {"min_mass": min_mass}
     recipe = choices | {
         "model_digest": trained.digest,
-        "library": library,
+        "library": table.description,
+        "library_digest": digest(table.provenance),
         "statistics_from": [zlib.crc32(values.tobytes()) for values in statistics.values()],
         "halo_files": store.digest,
     }
@@ -129,7 +131,7 @@ def paint(
             attrs["flag_counts"] = _report_flags(flagged["flagged"])
         attrs |= {"halos": str(store), "library": table.provenance, "left_out": len(store) - count}
         output.finish(attrs, kept={"first_rows": first_rows, "statistics": statistics})
-    log.info(f"Wrote {count:,} galaxies to {path}, with light from {library}.")
+    log.info(f"Wrote {count:,} galaxies to {path}, with light from {table.description}.")
     return path
 
 
