@@ -64,7 +64,7 @@ class Store:
         check_sizes(path, {name: entry for name, entry in manifest.items() if name in shown})
         shapes, dims, sizes = {}, {}, {}
         for name, array in zarr.open_group(_for_zarr(path), mode="r").arrays():
-            if MAIN not in manifest:
+            if array.ndim and MAIN not in manifest:
                 _check_saved_selection(path / name, array)
             shapes[name] = array.shape
             dims[name] = tuple(getattr(array.metadata, "dimension_names", None) or ())
