@@ -15,6 +15,8 @@ import galscale
 from galscale import GalscaleError
 from galscale.engine.arrays import BlockWriter
 from galscale.engine.lock import Lock
+from galscale.engine.publishing import remove_addition
+from galscale.engine.store import Store
 from galscale.pipeline.paint_passes import PredictBlock
 from tests.helpers import Crash, contents, crash_at, damage
 
@@ -105,6 +107,9 @@ def test_a_repair_keeps_what_the_user_added(synthetic_halos, store):
     rows = galscale.open(store).sizes["halo"]
     xr.Dataset({"mine": ("halo", np.arange(rows))}).chunk(500).to_zarr(store, mode="a")
     zarr.open_group(store).attrs["note"] = "mine"
+    galscale.verify(store)
+    with pytest.raises(GalscaleError, match="galscale did not write: mine"):
+        galscale.paint(synthetic_halos, store, **PAINT, seed=3, overwrite=True)
     assert galscale.open(store).attrs["seed"] == 0 and "halo_id" in galscale.open(store).coords
     damage(store / "age/c.1", "missing")
     galaxies = galscale.open(galscale.paint(synthetic_halos, store, **PAINT))
@@ -151,6 +156,40 @@ def test_a_damaged_input_costs_none_of_the_work_done(whole, tmp_path, monkeypatc
     assert galscale.info(tmp_path / "g")["progress"]["passes"] == {"predict": "4 of 6 blocks"}
     galscale.synth(halos, count=3000, seed=41)
     galscale.verify(galscale.paint(halos, tmp_path / "g", **PAINT))
+
+
+def test_a_repair_that_cannot_read_its_input_leaves_the_catalogue_open(
+    synthetic_halos, store, tmp_path
+):
+    halos = shutil.copytree(synthetic_halos, tmp_path / "h")
+    damage(halos / "static/c.0.0", "corrupt")
+    damage(store / "age/c.1", "corrupt")
+    with pytest.raises(GalscaleError, match="static is damaged"):
+        galscale.paint(halos, store, **PAINT)
+    assert (galscale.open(store).stellar_mass > 0).all()
+
+
+def test_an_input_that_is_replaced_meanwhile_is_noticed(tmp_path):
+    store = Store.open(galscale.synth(tmp_path, count=20))
+    store.check_unchanged()
+    galscale.synth(tmp_path, count=20, seed=1, overwrite=True)
+    with pytest.raises(GalscaleError, match="was replaced"):
+        store.check_unchanged()
+
+
+def test_a_selections_packed_arrays_and_observations_are_kept(store, tmp_path):
+    galscale.observe(store, name="uv", bands="galex_NUV")
+    with pytest.raises(GalscaleError, match="the store has uv"):
+        galscale.observe(store, name="UV")
+    part = galscale.open(store).isel(halo=slice(3)).assign(tau=("halo", [0.3, np.nan, 1.2]))
+    packing = {"tau": {"dtype": "int16", "scale_factor": 0.1, "_FillValue": -999}}
+    part.to_zarr(path := tmp_path / "part", consolidated=False, encoding=packing)
+    np.testing.assert_allclose(Store.open(path).read(["tau"])["tau"], part.tau)
+    galscale.observe(path, name="ir", bands="twomass_J")
+    assert galscale.open(path).attrs["observations"].keys() == {"uv", "ir"}
+    remove_addition(path, "ir")
+    xr.testing.assert_allclose(galscale.open(path), part)
+    assert galscale.open(path).attrs["observations"].keys() == {"uv"}
 
 
 def test_a_full_disk_is_named_and_the_run_goes_on(synthetic_halos, whole, tmp_path, monkeypatch):

@@ -1,11 +1,12 @@
 """Comparing a store's files with its manifest."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from galscale.engine.files import Checksums, checksum, read_json
-from galscale.engine.manifest import MAIN, ROOT, Manifest, compose_root
+from galscale.engine.manifest import MAIN, ROOT, Manifest, compose_root, listed_arrays
 from galscale.engine.passes import Runner
 from galscale.errors import Damaged
 
@@ -13,11 +14,13 @@ Damage = dict[str, str]
 """What is wrong with files, by their paths within the store."""
 
 _BYTES_PER_TASK = 2**31
+_THREADS = 32
 
 
 def remedy(name: str) -> str:
-    command = "the command that made it" if name == MAIN else f"`observe --name {name}`"
-    return f"Run {command} again: it repairs just what is damaged."
+    if name == MAIN:
+        return "Run the command that made it again: it repairs just what is damaged."
+    return f"Run the same `observe --name {name}` again to repair it, or with --remove to drop it."
 
 
 def _fault(found: list[int] | None, written: list[int]) -> str:
@@ -49,19 +52,23 @@ def damaged_chunks(store: Path, files: Checksums, runner: Runner) -> Damage:
 
 def damaged_metadata(store: Path, manifest: Manifest, names: Iterable[str]) -> Damage:
     """Of the root, and of the arrays of some entries."""
-    expected = {ROOT: compose_root(store, manifest, read_json(store / ROOT))}
-    for name in names:
-        expected |= {f"{array}/{ROOT}": each for array, each in manifest[name].arrays.items()}
-    return {
-        file: "corrupt" if (store / file).exists() else "missing"
-        for file, content in expected.items()
-        if read_json(store / file) != content
-    }
+    arrays = {array: each for name in names for array, each in manifest[name].arrays.items()}
+    sound = {f"{a}/{ROOT}": read_json(store / a / ROOT) == each for a, each in arrays.items()}
+    root = read_json(store / ROOT)
+    expected, attrs = compose_root(store, manifest, root), root.get("attributes", {})
+    listed, to_list = (listed_arrays(each) or {} for each in (root, expected))
+    sound[ROOT] = (
+        all(root.get(key) == expected[key] for key in ("zarr_format", "node_type"))
+        and all(listed.get(array) == to_list.get(array) for array in arrays)
+        # xarray drops all the attributes when it appends a variable, and the manifest stands in.
+        and ("galscale" not in attrs or attrs == expected["attributes"])
+    )
+    damaged = (file for file, is_sound in sound.items() if not is_sound)
+    return {file: "corrupt" if (store / file).exists() else "missing" for file in damaged}
 
 
 def check_sizes(store: Path, manifest: Manifest) -> None:
     """Refuse a store with a missing or truncated chunk, which zarr could read as fill values."""
-    from concurrent.futures import ThreadPoolExecutor
 
     def size(file: str) -> list[int] | None:
         try:
@@ -70,10 +77,10 @@ def check_sizes(store: Path, manifest: Manifest) -> None:
             return None
 
     # Shared file systems and object stores take milliseconds to answer.
-    with ThreadPoolExecutor(32) as threads:
+    with ThreadPoolExecutor(_THREADS) as threads:
         for name, entry in manifest.items():
             files = list(entry.files)
-            shares = [files[start::32] for start in range(32)]
+            shares = [files[start::_THREADS] for start in range(_THREADS)]
             sizes = threads.map(lambda share: {file: size(file) for file in share}, shares)
             for file, found in (each for share in sizes for each in share.items()):
                 if found != entry.files[file][:1]:

@@ -82,12 +82,17 @@ def compose_root(store: Path, manifest: Manifest, earlier: dict[str, Any]) -> di
         if name == MAIN or any((store / array / ROOT).exists() for array in entry.arrays)
     }
     attrs = dict(earlier.get("attributes", {}))
-    attrs.pop("observations", None)
+    added = {  # those that a saved selection took over from its catalogue
+        name: each
+        for name, each in attrs.pop("observations", {}).items()
+        if MAIN not in manifest and any(store.glob(f"{name}_*/{ROOT}"))
+    }
+    added |= {name: entry.attributes for name, entry in manifest.items() if name != MAIN}
     if main := manifest.get(MAIN):
         record = {"kind": main.kind, "format_version": FORMAT_VERSION, "version": main.version}
         record |= {"created": main.created, "recipe": main.recipe}
         attrs |= main.attributes | {"galscale": record}
-    if added := {name: entry.attributes for name, entry in manifest.items() if name != MAIN}:
+    if added:
         attrs["observations"] = added
     arrays = {name: each for entry in manifest.values() for name, each in entry.arrays.items()}
     listed = listed_arrays(earlier)

@@ -18,9 +18,9 @@ import numpy as np
 from galscale.atomic import recording
 from galscale.engine.arrays import Array, BlockWriter, Shapes, block_of
 from galscale.engine.audit import Damage, damaged_chunks, damaged_metadata
-from galscale.engine.files import as_json
+from galscale.engine.files import as_json, read_json
 from galscale.engine.lock import Lock
-from galscale.engine.manifest import MAIN, ROOT, Entry
+from galscale.engine.manifest import MAIN, ROOT, Entry, compose_root
 from galscale.engine.markers import Markers, Summary, checksums
 from galscale.engine.occupant import inspect
 from galscale.engine.passes import Runner, blocks
@@ -62,6 +62,8 @@ class Output:
         overwrite, asked = self.runner.overwrite, self.runner.asked_block_size
         self._occupant = inspect(self.path, self.kind, self.name, overwrite)
         self._entry = None if overwrite else self._occupant.manifest.get(self.name)
+        if self.name == MAIN and self._entry is None:
+            self._occupant.check_replaceable(self.path)
         self._earlier = earlier = self._occupant.unfinished.get(self.name)
         started = earlier is not None and any(n for n, _ in earlier.progress(self.path).values())
         self.block_size = asked or self._default_block_size
@@ -114,7 +116,9 @@ class Output:
             refuse_changed(self._label, {"galscale": entry.version}, {"galscale": __version__})
             log.warning("Repairing %d damaged chunks of %s.", len(self._damage), self.path)
             return
-        if damaged_metadata(self.path, manifest, [self.name]):
+        root = read_json(self.path / ROOT)
+        outdated = root != compose_root(self.path, manifest, root)
+        if damaged_metadata(self.path, manifest, [self.name]) or (outdated and self._lock.held):
             publish(self._lock, manifest, self.name)
             log.warning("Restored the metadata of %s.", self.path)
         if self._lock.held:
@@ -133,8 +137,6 @@ class Output:
         self._workspace.save(self.path, self._lock.staging)
         remove_abandoned(self.path)
         self.scratch = self._workspace.folder(self.path) / "scratch"
-        if repair:
-            withdraw(self._lock, self._occupant.manifest, self.name)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         # Leave nothing in the way when an input proves bad: mending it makes a new run anyway.
@@ -188,6 +190,8 @@ class Output:
         names = [array.name for array in self._arrays.values()]
         if self._entry is None:
             self._make_room(names)
+        else:
+            withdraw(self._lock, self._occupant.manifest, self.name)
         for name in names:
             (self.path / name).mkdir(exist_ok=True)
         only = None if self._entry is None else frozenset(self._damage)

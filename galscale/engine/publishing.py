@@ -1,11 +1,22 @@
 """Showing and hiding a manifest's entries, in an order that is safe to be killed at any point."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from galscale.engine.arrays import remove_array
 from galscale.engine.files import read_json, write_json
 from galscale.engine.lock import Lock
-from galscale.engine.manifest import MAIN, MANIFEST, ROOT, Manifest, compose_root, write_manifest
+from galscale.engine.manifest import (
+    MAIN,
+    MANIFEST,
+    ROOT,
+    Manifest,
+    compose_root,
+    read_manifest,
+    write_manifest,
+)
+from galscale.engine.workspace import Workspace, remove_workspace, workspaces
+from galscale.errors import GalscaleError
 
 _HIDDEN_ROOT = "root.json"
 
@@ -52,3 +63,19 @@ def clear(lock: Lock, manifest: Manifest, name: str, arrays: Iterable[str]) -> N
     for array in arrays:
         if array.isidentifier():  # never a path that leads elsewhere
             remove_array(store / array)
+
+
+def remove_addition(store: Path, name: str) -> None:
+    """Remove what `observe` added under a name, finished or not."""
+    with Lock(store) as lock:
+        manifest, unfinished = read_manifest(store), workspaces(store)
+        if name == MAIN or name not in manifest | unfinished:
+            names = ", ".join(sorted((manifest.keys() | unfinished.keys()) - {MAIN})) or "none"
+            raise GalscaleError(f"{store} has no observation named {name!r}; it has {names}.")
+        arrays = unfinished[name].arrays if name in unfinished else []
+        if name in manifest:
+            # Noted first, so that a second try after a kill still knows what to remove.
+            arrays = [*arrays, *manifest[name].arrays]
+            Workspace(manifest[name].kind, name, {}, False, arrays).save(store, lock.staging)
+        clear(lock, manifest, name, arrays)
+        remove_workspace(store, name)

@@ -31,11 +31,22 @@ if TYPE_CHECKING:
 
 __all__ = ["PathLike", "Store", "as_path"]
 
+_NAN_FILL = "AAAAAAAA+H8="  # as xarray writes it
 _NEVER_ALL_NAN = ("temporal", "static", "peak_mass", "sfr_history", "metallicity_history")
 
 
 def _for_zarr(path: Path) -> Any:
     return path if isinstance(path, Path) else str(path)
+
+
+def _contents(manifest: Manifest) -> str | None:
+    return digest([main.attributes, main.files]) if (main := manifest.get(MAIN)) else None
+
+
+def _is_packed(array: zarr.Array) -> bool:
+    """Whether xarray saved it with an encoding that plain zarr would not undo."""
+    attrs = {name: value for name, value in array.attrs.items() if value != _NAN_FILL}
+    return bool(attrs.keys() & {"scale_factor", "add_offset", "missing_value", "_FillValue"})
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,8 @@ class Store:
     block_sizes: dict[str, int]
     """Of `halo_id`, and of the other per-halo arrays that galscale wrote."""
     consolidated: bool
+    contents: str | None
+    """The digest of its manifest when it was opened, if galscale made it."""
 
     @classmethod
     def open(cls, location: PathLike, kind: str | None = None, *, additions: bool = True) -> Store:
@@ -70,7 +83,9 @@ class Store:
             dims[name] = tuple(getattr(array.metadata, "dimension_names", None) or ())
             if dims[name][:1] == ("halo",) and (array.shards or name == "halo_id"):
                 sizes[name] = (array.shards or array.chunks)[0]
-        store = cls(path, attrs, shapes, dims, sizes, listed_arrays(root) is not None)
+        store = cls(
+            path, attrs, shapes, dims, sizes, listed_arrays(root) is not None, _contents(manifest)
+        )
         store.require("halo_id")
         return store
 
@@ -97,10 +112,14 @@ class Store:
     @property
     def digest(self) -> str:
         """It changes with the contents, but not with a copy, a repair or an `observe`."""
-        manifest = read_manifest(self.path)
-        if main := manifest.get(MAIN):
-            return digest([main.attributes, main.files])
-        return signature(self.path / name for name in sorted(self.shapes) if name in VARIABLES)
+        arrays = (self.path / name for name in sorted(self.shapes) if name in VARIABLES)
+        return self.contents or signature(arrays)
+
+    def check_unchanged(self) -> None:
+        """Refuse a store that another run has replaced since it was opened."""
+        rows = read_json(self.path / "halo_id" / ROOT).get("shape")
+        if _contents(read_manifest(self.path)) != self.contents or rows != [len(self)]:
+            raise GalscaleError(f"{self} was replaced while it was being read. Run this again.")
 
     def __len__(self) -> int:
         return self.shapes["halo_id"][0]
@@ -115,14 +134,23 @@ class Store:
     def _array(self, name: str) -> zarr.Array:
         return zarr.open_array(_for_zarr(self.path / name), mode="r", zarr_format=3)
 
+    def _unpacked(self, name: str) -> xr.Variable:
+        import xarray as xr
+
+        options: Any = {"chunks": None, "decode_times": False, "consolidated": self.consolidated}
+        return xr.open_zarr(_for_zarr(self.path), **options).variables[name]
+
     def _read(self, name: str, rows: slice) -> np.ndarray:
         self.require(name)
         try:
             array = self._array(name)
-            values = np.asarray(array[rows] if array.ndim else array[...])
+            source = self._unpacked(name) if _is_packed(array) else array
+            values = np.asarray(source[rows] if array.ndim else source[...])
         except (ValueError, RuntimeError, OSError) as error:
+            names = self.attrs.get("observations", ())
+            owner = max((n for n in names if name.startswith(f"{n}_")), key=len, default=MAIN)
             raise Damaged(
-                f"{self.path / name} is damaged or cannot be read ({error}). {remedy(MAIN)}"
+                f"{self.path / name} is damaged or cannot be read ({error}). {remedy(owner)}"
             ) from error
         if name not in VARIABLES or VARIABLES[name].dtype == "str":
             return values
