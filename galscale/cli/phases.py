@@ -1,5 +1,18 @@
 """The commands that analyse phases and describe methods."""
 
-from galscale.cli.options import Command
+from galscale.cli.options import SEED, Command, count, option, path
 
-COMMANDS: dict[str, Command] = {}
+COMMANDS = {
+    "phases": Command(
+        "report on which timescales haloes and their galaxies keep in step",
+        {
+            "halos": path("a halo store, which needs galaxies unless --galaxies gives them"),
+            "--out": option("DIR", str, "the folder for the report", required=True),
+            "--galaxies": option("GALAXIES", str, "a catalogue painted from HALOS, to compare"),
+            "--min-stellar-mass": option("MSUN", float, "the least mass formed (default: 0)"),
+            "--max-galaxies": option("N", count, "the sample of each group (default: 10000)"),
+            "--false-alarm": option("P", float, "for the whole report (default: 0.05)"),
+            **SEED,
+        },
+    ),
+}
