@@ -15,4 +15,13 @@ COMMANDS = {
             **SEED,
         },
     ),
+    "methods": Command(
+        "print a methods paragraph, with citations, for the settings that a catalogue used",
+        {
+            "galaxies": path("a catalogue, or a saved selection from one"),
+            "--name": option("N", str, "the one observation to describe (default: all light)"),
+            "--style": option("NAME", str, "text, latex or bibtex (default: text)"),
+        },
+        {},
+    ),
 }

@@ -22,7 +22,7 @@ from galscale.schema import GALAXY_TYPES
 
 log = logging.getLogger("galscale")
 
-_FEWEST_SAMPLED, _MOST_SAMPLED = 100, 1_000_000
+_FEWEST_SAMPLED, _MOST_SAMPLED = 100, 200_000
 
 
 def phases(
