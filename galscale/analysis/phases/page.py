@@ -85,7 +85,7 @@ def write_page(report: Report, curves: Curves, periods: np.ndarray, false_alarm:
 
 
 def _table(report: Report, curves: Curves, group: str | None, caption: str) -> None:
-    rows = []
+    rows: list[list[Any]] = []
     for key in dict.fromkeys(key._replace(coefficient="") for key in curves):
         if group in (None, key.group):
             both = [curves.get(key._replace(coefficient=name)) for name in ("locking", "spearman")]
@@ -112,7 +112,7 @@ def _figure(
     for key, curve in curves.items():
         axes = panels[places.index((key.kind, key.pair))]
         number = order.index(getattr(key, series))
-        look = style.marks(number) | {"linewidth": 1}
+        look: dict[str, Any] = style.marks(number) | {"linewidth": 1}
         axes.vlines(
             periods, curve.value - curve.error, curve.value + curve.error, look["color"], lw=0.5
         )

@@ -41,7 +41,7 @@ class Sampler:
         draw = keyed_uniform(columns["halo_id"], "phases", self.seed)
         # Each group is thinned by its own chance, so that each is a fair sample of itself.
         columns["members"] &= draw[:, None] < chances[np.where(columns["is_central"], 0, 1)]
-        return take(columns, columns["members"].any(axis=1))
+        return take(columns, np.flatnonzero(columns["members"].any(axis=1)))
 
     def __call__(self, limit: int, runner: Runner) -> tuple[np.ndarray, Columns]:
         """The groups' sizes (type, group), and about `limit` `members` of each, in order of id."""
