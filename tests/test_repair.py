@@ -71,6 +71,12 @@ def test_verify_names_the_damage_and_a_second_run_repairs_just_that(
     assert len(predicted) <= 3
 
 
+def test_a_sound_chunk_in_the_wrong_place_is_corrupt(store):
+    shutil.copy(store / "age/c.0", store / "age/c.1")
+    with pytest.raises(GalscaleError, match=r"age/c\.1 is corrupt"):
+        galscale.verify(store)
+
+
 def test_a_whole_array_of_a_halo_store_is_repaired_and_its_catalogue_stays_valid(
     synthetic_halos, store, tmp_path
 ):

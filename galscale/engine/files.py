@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, cast
 
-import google_crc32c
+import xxhash
 
 from galscale.atomic import atomic
 from galscale.errors import GalscaleError
@@ -16,7 +16,7 @@ from galscale.errors import GalscaleError
 PathLike = str | os.PathLike[str]
 
 Checksums = dict[str, list[int]]
-"""The size and CRC-32C of files, by their paths within a store."""
+"""The size and hash of files, by their paths within a store."""
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+(://|::)", re.IGNORECASE)
 _PASSWORD = re.compile(r"://[^/@]*:[^/]*@")
@@ -80,15 +80,17 @@ def digest(content: Any) -> str:
 
 
 def checksum(path: Path) -> list[int] | None:
-    """The size and CRC-32C of a file, or None if it is missing."""
-    size, crc = 0, 0
+    """The size and hash of a file, or None if it is missing."""
+    # Not CRC-32C: every chunk ends in its own, which makes that of any sound chunk the same.
+    size, hashed = 0, xxhash.xxh3_64()
     try:
         with path.open("rb") as stream:
             while piece := stream.read(_BYTES_AT_ONCE):
-                size, crc = size + len(piece), google_crc32c.extend(crc, piece)
+                size += len(piece)
+                hashed.update(piece)
     except FileNotFoundError:
         return None
-    return [size, crc]
+    return [size, hashed.intdigest()]
 
 
 def signature(paths: Iterable[Path]) -> str:

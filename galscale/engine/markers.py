@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import google_crc32c
 import msgpack
 import numpy as np
+import xxhash
 
 from galscale.atomic import atomic, recording
 from galscale.engine.files import Checksums, checksum
@@ -35,8 +35,8 @@ class Markers:
 
     def _read(self, block: int) -> tuple[Summary, Checksums]:
         with open(f"{self.folder}/{block}", "rb") as stream:  # noqa: PTH123 - paths are slow
-            crc, content = stream.read(4), stream.read()
-        if crc != _crc(content):
+            hashed, content = stream.read(8), stream.read()
+        if hashed != xxhash.xxh3_64_digest(content):
             raise Damaged(f"A marker in {self.folder} is damaged. Run the same command again.")
         arrays, files = msgpack.unpackb(content)
         return {n: np.frombuffer(b, t).reshape(s) for n, (b, t, s) in arrays.items()}, files
@@ -63,11 +63,7 @@ class Markers:
             arrays = {name: (v.tobytes(), v.dtype.str, v.shape) for name, v in summary.items()}
             content = msgpack.packb([arrays, checksums(self.store, written)])
             with atomic(self.folder / str(block), self.staging) as stream:
-                stream.write(_crc(content) + content)
-
-
-def _crc(content: bytes) -> bytes:
-    return google_crc32c.value(b"marker" + content).to_bytes(4)
+                stream.write(xxhash.xxh3_64_digest(content) + content)
 
 
 def checksums(store: Path, files: Iterable[Path]) -> Checksums:
