@@ -3,6 +3,9 @@
 import h5py
 import numpy as np
 
+from galscale.timegrid import PLANCK_2015, TNG_SCALE_FACTORS
+from tests.helpers import AGES
+
 
 def authors_datasets(halos, kind):
     """`halos` are synthetic, in order of id, with each group's central first."""
@@ -80,3 +83,55 @@ def write_authors_files(halos, folder, change=lambda kind, data: {}):
                     if values is not None:
                         file[name] = values if name == "time" else values[rows]
     return folder
+
+
+def at_every_snapshot(history):
+    """Histories at bin ends, with the two snapshots between them made up; 0 where absent."""
+    random, fine = np.random.default_rng(1), np.zeros((len(history), len(AGES)))
+    for row, values in zip(fine, np.nan_to_num(history.values.astype(float)), strict=True):
+        ends = 3 + 3 * np.flatnonzero(values)
+        between = np.interp(AGES[ends[0] :], AGES[ends], np.log(values[values > 0]))
+        row[ends[0] :] = np.exp(between + random.normal(0, 0.01, len(between)))
+        row[ends] = values[values > 0]
+    return fine
+
+
+def _thirds(values):
+    return values[:, -99:].reshape(-1, 33, 3)
+
+
+RATES = {
+    "bin means": lambda m: np.diff(m[:, 3::3], prepend=0) / np.diff(AGES[3::3], prepend=0),
+    "of one snapshot": lambda m: _thirds(np.diff(m) / np.diff(AGES))[..., 2],
+    "means of three": lambda m: _thirds(np.diff(m) / np.diff(AGES)).mean(axis=2),
+    "centred": lambda m: np.gradient(m[:, 3::3], AGES[3::3], axis=1),
+}
+VALUES = {
+    "at ends": lambda values: _thirds(values)[..., 2],
+    "at middles": lambda values: _thirds(values)[..., 1],
+    "means of three": lambda values: _thirds(values).mean(axis=2),
+}
+
+
+def resampled(halos, rates, values="at ends"):
+    """A `change` for `write_authors_files`: other ways to bring 100 snapshots to 33 times."""
+
+    def change(kind, data):
+        own = halos.isel(halo=(halos.is_central == (kind == "central")).values)
+        mass = host = at_every_snapshot(own.host_mass_history)
+        data = {"Mhdot": RATES[rates](host)}
+        if kind == "satellite":
+            mass = at_every_snapshot(own.subhalo_mass_history)
+            data["mhdot"] = RATES[rates](mass)
+        radius = at_every_snapshot(own.half_mass_radius_history)
+        vcirc = np.sqrt(np.divide(mass, radius, np.zeros_like(mass), where=radius > 0))
+        # The authors' ages are those of redshifts with two decimals.
+        redshift = 1 / TNG_SCALE_FACTORS[(2 if values == "at middles" else 3) :: 3] - 1
+        time = PLANCK_2015.age(1 / (1 + redshift.round(2)))
+        return data | {
+            "vcirc": VALUES[values](vcirc),
+            "rhalf": VALUES[values](radius),
+            "time": time,
+        }
+
+    return change

@@ -10,8 +10,9 @@ from galscale.engine.store import Store
 from galscale.pipeline.training_set import TrainingSet
 from galscale.readers import open_source
 from galscale.readers.options import ReadOptions
+from galscale.timegrid import TNG_SCALE_FACTORS
 from galscale.workflow import EXAMPLE
-from tests.ct23_layout import as_two_runs, authors_datasets, write_authors_files
+from tests.ct23_layout import as_two_runs, authors_datasets, resampled, write_authors_files
 from tests.helpers import assert_same, loaded
 from tests.quick_networks import leave_untrained, shorten
 
@@ -82,12 +83,85 @@ def test_time_order_spelling_and_blocks_make_no_difference(original, store, tmp_
     )
 
 
+@pytest.mark.parametrize("rates", ["bin means", "of one snapshot", "means of three", "centred"])
+def test_features_are_galscales_however_the_rates_were_taken(
+    rates, original, store, tmp_path, caplog
+):
+    has_central = original.host_id.isin(original.halo_id[original.is_central]).values
+    lost = original.host_id[~original.is_central & has_central][0]
+    given = original.isel(halo=(original.halo_id != lost).values)
+    files = write_authors_files(given, tmp_path / "files", resampled(given, rates))
+    halos = loaded(galscale.ingest(files, tmp_path / "halos.zarr", min_mass=0))
+
+    kept = (has_central & (original.host_id != lost)).values
+    if rates == "bin means":
+        kept = (original.halo_id != lost).values
+    assert ("whose group's history" in caplog.text) == (rates != "bin means")
+    expected = loaded(store).isel(halo=kept)
+    np.testing.assert_array_equal(halos.halo_id, expected.halo_id)
+    for name in ("subhalo_mass_history", "host_mass_history", "half_mass_radius_history"):
+        np.testing.assert_allclose(halos[name], expected[name], rtol=1e-5)
+    ours = [name not in halos.foreign_features for name in halos.static_feature.values]
+    close = np.isclose(halos.static, expected.static, 1e-3, equal_nan=True)
+    assert close[:, ours].mean() > 0.999
+    assert halos.attrs["mass_definition"] == "subfind"
+
+
+@pytest.mark.parametrize("values", ["at middles", "means of three"])
+def test_values_from_within_the_bins_are_moved_to_their_ends(values, original, store, tmp_path):
+    change = resampled(original, "means of three", values)
+    files = write_authors_files(original, tmp_path / "files", change)
+    halos, expected = loaded(galscale.ingest(files, tmp_path / "h", min_mass=0)), loaded(store)
+    expected = expected.isel(halo=expected.halo_id.isin(halos.halo_id).values)
+    np.testing.assert_allclose(halos.subhalo_mass, expected.subhalo_mass, rtol=1e-5)
+    early = {"time": slice(4, 12)}  # when haloes grow by a tenth or so in one snapshot
+    for name in ("subhalo_mass_history", "host_mass_history"):
+        ratio = (halos[name] / expected[name].where(expected[name] > 0)).isel(early)
+        assert ratio.median() == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("rates", "definition"), [("bin means", "subfind"), ("of one snapshot", "subfind-scaled")]
+)
+def test_a_centrals_subhalo_never_passes_for_its_group(rates, definition, original, tmp_path):
+    bound = original.assign(host_mass_history=original.subhalo_mass_history)
+
+    def change(kind, data):
+        changed = resampled(original, rates)(kind, data)
+        return changed | {"vcirc": resampled(bound, rates)(kind, data)["vcirc"]}
+
+    files = write_authors_files(original, tmp_path / "files", change)
+    assert open_source(files, None, ReadOptions()).info.mass_definition == definition
+
+
+def test_tng300s_summaries_may_be_from_before_its_correction(original, tmp_path):
+    def change(kind, data):
+        return {name: data[name] - 0.2 * (data["simu"] == 300) for name in ("logMS", "logZS")}
+
+    files = write_authors_files(original, tmp_path / "files", change)
+    assert open_source(files, None, ReadOptions()).info.format == "ct23"
+
+
+@pytest.mark.parametrize(("name", "factor"), [("mhdot", 1e-9), ("vcirc", 0.6774**0.5)])
+def test_wrong_units_are_refused_with_rates_of_one_snapshot(name, factor, original, tmp_path):
+    def change(kind, data):
+        data = resampled(original, "of one snapshot")(kind, data)
+        return data | {name: data[name] * factor} if name in data else data
+
+    with pytest.raises(GalscaleError, match=f"assumption that {name} is"):
+        open_source(write_authors_files(original, tmp_path / "f", change), None, ReadOptions())
+
+
 def scaled(name, factor):
     return lambda data: {name: data[name] * factor}
 
 
 def backwards(name):
     return lambda data: {name: data[name][:, ::-1]}
+
+
+def other_radii(factor):
+    return lambda data: {"rhalf": data["rhalf"] * factor, "vcirc": data["vcirc"] / factor**0.5}
 
 
 def uncorrected(data):
@@ -98,12 +172,15 @@ def uncorrected(data):
 @pytest.mark.parametrize(
     ("kind", "change", "message"),
     [
-        ("central", scaled("Mhdot", 0.6774), "Mhdot is each bin's mean rate.* is 0.169"),
-        ("satellite", scaled("mhdot", 1e-9), "mhdot is each bin's mean rate"),
-        ("central", backwards("Mhdot"), "assumption that Mhdot"),
-        ("central", backwards("rhalf"), "the mass in vcirc"),
-        ("central", scaled("rhalf", 1000), "rhalf is in comoving Mpc"),
-        ("satellite", scaled("SFH", 1e-9), "SFH is each bin's mean rate in Msun/Gyr"),
+        ("central", scaled("Mhdot", 0.6774), "Mhdot is in Msun/Gyr.* is 0.677"),
+        ("satellite", scaled("mhdot", 1e-9), "mhdot is in Msun/Gyr"),
+        ("satellite", scaled("Mhdot", 1 / 0.6774), "Mhdot is in Msun/Gyr"),
+        ("central", backwards("rhalf"), "vcirc is √"),
+        ("central", scaled("rhalf", 0.6774), "vcirc is √"),
+        ("central", other_radii(1000), "rhalf is in comoving Mpc"),
+        ("satellite", other_radii(TNG_SCALE_FACTORS[3::3]), "rhalf is in comoving Mpc"),
+        ("central", scaled("SFH", 0.6774), "SFH is in Msun/Gyr"),
+        ("satellite", scaled("SFH", 1e-9), "SFH is in Msun/Gyr"),
         ("central", backwards("SFH"), "assumption that SFH"),
         ("central", scaled("ZH", 0.0127), "ZH is in units of the Sun's"),
         ("central", backwards("ZH"), "ZH runs in the order"),

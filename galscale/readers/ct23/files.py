@@ -16,11 +16,13 @@ FILES = {f"{kind}_nndata_{share}.h5": kind for kind in GALAXY_TYPES for share in
 """Those with TNG's own galaxies, and their type. The record's others hold predictions."""
 
 GRID = TimeGrid.standard()
-_TIME_TOLERANCE = 0.03  # Gyr
+ENDS = GRID.edges[1:]
+ROUNDING = 0.03 + GRID.cosmology.age(1 / (1 / np.array(GRID.scale_factors[1:]) - 0.005)) - ENDS
+"""Gyr by which the authors' ages may differ: their redshifts have two decimals."""
 
 # By the authors' names, which differ in letter case alone.
 MASSES = {"central": {"Mhdot": "logMh"}, "satellite": {"Mhdot": "logMh", "mhdot": "logmh"}}
-"""Accretion rates, and the final masses that they add up to. The object's own is the last."""
+"""Accretion rates, and the final masses of the same histories. The object's own is the last."""
 ENVIRONMENT = {
     "central": {
         "delta1": "overdensity_1mpc",
@@ -59,6 +61,8 @@ class Table:
     count: int
     datasets: dict[str, str]
     """The file's own name for each."""
+    time: np.ndarray
+    """Gyr, ascending."""
     time_order: np.ndarray
     synthetic: bool
 
@@ -85,8 +89,9 @@ class Table:
                         f"{path}: {own} is {dataset.dtype} of shape {dataset.shape}; expected "
                         f"numbers of shape {shape}, for one galaxy or more."
                     )
-            order = _time_order(path, file[names.pop("time")][:])
-            return cls(path, kind, count, names, order, bool(file.attrs.get("synthetic", False)))
+            time = file[names.pop("time")][:]
+            order, synthetic = _time_order(path, time), bool(file.attrs.get("synthetic", False))
+            return cls(path, kind, count, names, time[order], order, synthetic)
 
     def read(self, rows: slice, *names: str) -> Columns:
         """These datasets, or all, in the authors' units. Time runs forward."""
@@ -96,9 +101,9 @@ class Table:
 
 
 def _time_order(path: Path, time: np.ndarray) -> np.ndarray:
-    order, edges = np.argsort(time), GRID.edges + _TIME_TOLERANCE
+    order = np.argsort(time)
     # Whether they mark the bins' ends is not documented, so any time within each bin will do.
-    if not (inside := (time[order] > edges[:-1]) & (time[order] <= edges[1:])).all():
+    if not (inside := (time[order] > GRID.edges[:-1]) & (time[order] <= ENDS + ROUNDING)).all():
         first = int(np.argmin(inside))
         raise GalscaleError(
             f"{path}: time has {time[order][first]:.3f} for bin {first + 1}; expected Gyr from "
@@ -106,10 +111,3 @@ def _time_order(path: Path, time: np.ndarray) -> np.ndarray:
             "snapshots 3, 6, …, 99. Train on TNG's own trees instead."
         )
     return order
-
-
-def accreted_mass(rate: np.ndarray) -> np.ndarray:
-    """Msun at the end of each bin, from rates in Msun/Gyr; NaN where there is none."""
-    steps = np.nan_to_num(rate, posinf=0, neginf=0) * np.diff(GRID.edges)
-    mass = np.cumsum(steps, axis=1)
-    return np.where(mass > 0, mass, np.nan)

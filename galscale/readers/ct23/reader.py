@@ -1,6 +1,6 @@
 """The public TNG training set of Chittenden & Tojeiro (2023) as a source.
 
-Its files hold finished features. Their accretion rates are added up to mass histories again, so
+Its files hold finished features. Mass histories are recovered from them, so
 that ingest measures from them whatever it can, just as it does from trees.
 """
 
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from galscale.columns import Columns, joined
+from galscale.columns import Columns, joined, take
 from galscale.errors import GalscaleError
 from galscale.readers.ct23.checks import check_assumptions
 from galscale.readers.ct23.files import (
@@ -20,11 +20,11 @@ from galscale.readers.ct23.files import (
     MASSES,
     WEB,
     Table,
-    accreted_mass,
 )
+from galscale.readers.ct23.masses import Reading
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader
-from galscale.schema import SOLAR_METALLICITY, TEMPORAL_FEATURES
+from galscale.schema import GALAXY_TYPES, SOLAR_METALLICITY, TEMPORAL_FEATURES
 from galscale.source import Branches, Part, Request, Size, SourceInfo
 from galscale.timegrid import YEARS_PER_GYR
 
@@ -32,7 +32,7 @@ log = logging.getLogger("galscale")
 
 _IDS_PER_RUN = 10**9
 _CHECKED_ROWS = 10_000
-_MASS_TOLERANCE = 0.3  # dex
+_SAME_GROUP = 1e-5  # dex, for float32
 _UNDEFINED_SKEW = -30  # the marker is -150, and less where it was averaged with a real value
 
 _ENVIRONMENT = list(dict.fromkeys(n for names in ENVIRONMENT.values() for n in names.values()))
@@ -61,26 +61,41 @@ class AuthorsTrainingSet(Reader):
                 f"{path} lacks {', '.join(lacking)}. Run `galscale download ct23 {path}`."
             )
         self._tables = [Table.open(file) for file in self.files()]
-        for table in self._tables:
-            rows = table.read(slice(0, None, -(-table.count // _CHECKED_ROWS)))
-            check_assumptions(table, rows)
-            if unusable := 1 - _is_usable(table.kind, rows).mean():
-                log.warning(
-                    f"About {100 * unusable:.2g}% of {table.path.name} is left out: accretion "
-                    "rates that miss the final mass, or histories that are negative or not finite."
-                )
+        rows = [slice(0, None, -(-table.count // _CHECKED_ROWS)) for table in self._tables]
+        samples = [table.read(each) for table, each in zip(self._tables, rows, strict=True)]
+        for table, data in zip(self._tables, samples, strict=True):
+            check_assumptions(table, data)
+        by_kind = {
+            kind: joined([s for t, s in zip(self._tables, samples, strict=True) if t.kind == kind])
+            for kind in GALAXY_TYPES
+        }
+        self._reading = Reading.of(by_kind, self._tables[0].time)
+        if self._reading.without_groups:
+            log.warning(
+                "The set holds no histories of groups. Each central's subhalo, scaled to the "
+                "group's final mass, stands in: the mass definition is subfind-scaled."
+            )
+        for number, each in enumerate(rows):
+            self._warn_of_losses(number, each)
         self.info = SourceInfo(
             format="ct23",
             cosmology=GRID.cosmology,
             scale_factors=GRID.scale_factors[1:],
             box_size=None,
             gravity_only=False,
-            mass_definition="subfind",
+            mass_definition="subfind-scaled" if self._reading.without_groups else "subfind",
             satellite_definition="fof",
             grid=GRID,
             synthetic=any(table.synthetic for table in self._tables),
             foreign_features=_FOREIGN,
         )
+
+    def _warn_of_losses(self, number: int, rows: slice) -> None:
+        branches = self._branches(number, rows)
+        for reason, left_out in _unusable(branches).items():
+            if left_out.any():
+                name = self._tables[number].path.name
+                log.warning(f"About {100 * left_out.mean():.3g}% of {name} is left out: {reason}.")
 
     def files(self) -> list[Path]:
         return [self.path / name for name in FILES]
@@ -97,37 +112,59 @@ class AuthorsTrainingSet(Reader):
         ]
 
     def read(self, part: tuple[int, int, int], request: Request) -> Part:
-        table, rows = self._tables[part[0]], slice(*part[1:])
+        branches = self._branches(part[0], slice(*part[1:]))
+        return Part(branches.take(~np.any(list(_unusable(branches).values()), axis=0)))
+
+    def _branches(self, number: int, rows: slice) -> Branches:
+        table = self._tables[number]
         data, is_central = table.read(rows), table.kind == "central"
-        ids, hosts = _halo_ids(table, data), self._host_ids(part[0])[rows]
-        masses = [_mass_history(data[rate], data[end]) for rate, end in MASSES[table.kind].items()]
-        branches = Branches(
+        ids = _halo_ids(table, data)
+        hosts = ids if is_central else self._host_ids(number)[rows]
+        masses = [self._reading.mass(table.kind, rate, data) for rate in MASSES[table.kind]]
+        own = masses[-1]
+        assert own is not None
+        return Branches(
             halo_id=ids,
             is_central=np.full(len(ids), is_central),
-            subhalo_mass=masses[-1],
-            host_id=ids if is_central else hosts,
-            host_mass=masses[0],
-            half_mass_radius=np.where(data["rhalf"] > 0, data["rhalf"], np.nan).astype(np.float32),
+            subhalo_mass=own,
+            host_id=hosts,
+            host_mass=self._masses_of_centrals(hosts) if masses[0] is None else masses[0],
+            half_mass_radius=self._reading.radius(data),
             sfr_history=(data["SFH"] / YEARS_PER_GYR).astype(np.float32),
             metallicity_history=(data["ZH"] * SOLAR_METALLICITY).astype(np.float32),
-            features=_features(table.kind, data, exists=np.cumsum(masses[-1] > 0, axis=1) > 0),
+            features=_features(table.kind, data, exists=np.cumsum(own > 0, axis=1) > 0),
         )
-        return Part(branches.take(_is_usable(table.kind, data)))
+
+    def _masses_of_centrals(self, ids: np.ndarray) -> np.ndarray:
+        """Their groups' histories, or NaN for an id that is no central's."""
+        masses = np.full((len(ids), len(GRID)), np.nan, np.float32)
+        for table in (table for table in self._tables if table.kind == "central"):
+            data = table.read(slice(None), "ID", "simu", "Mhdot", "logMh", "vcirc", "rhalf")
+            known = _halo_ids(table, data)
+            order = np.argsort(known)
+            rows = order[np.searchsorted(known[order], ids).clip(max=len(known) - 1)]
+            found = known[rows] == ids
+            masses[found] = self._reading.mass("central", "Mhdot", take(data, rows[found]))
+        return masses
 
     def _host_ids(self, number: int) -> np.ndarray:
         """For one file's rows. No file names hosts, but a group's members repeat its history.
 
-        Subfind lists a group's central first. If the set lacks it, the first satellite stands in.
+        Subfind lists a group's members together, and its central first. If the set lacks that,
+        the first satellite stands in.
         """
-        names = ("simu", "logMh", "logmaxMhdot")
-        each = [table.read(slice(None), "ID", *names) for table in self._tables]
-        ids = np.concatenate([_halo_ids(*pair) for pair in zip(self._tables, each, strict=True)])
-        keys = np.stack([joined(each)[name] for name in names], axis=1).astype(np.float32)
-        group = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-        first = np.full(group.max() + 1, ids.max())
-        np.minimum.at(first, group, ids)
-        start = sum(table.count for table in self._tables[:number])
-        return first[group[start : start + self._tables[number].count]]
+        names, tables = ("logMh", "logmaxMhdot"), self._tables
+        each = [table.read(slice(None), "ID", "simu", *names) for table in tables]
+        ids = np.concatenate([_halo_ids(*pair) for pair in zip(tables, each, strict=True)])
+        is_central = np.concatenate([np.full(t.count, t.kind == "central") for t in tables])
+        keys = np.column_stack([joined(each)[name] for name in ("simu", *names)])
+        order = np.argsort(ids)
+        same = np.isclose(keys[order[1:]], keys[order[:-1]], 0, _SAME_GROUP, equal_nan=True)
+        starts = is_central[order] | np.r_[True, ~same.all(axis=1)]
+        hosts = np.empty_like(ids)
+        hosts[order] = ids[order][starts][np.cumsum(starts) - 1]
+        start = sum(table.count for table in tables[:number])
+        return hosts[start : start + tables[number].count]
 
 
 def _halo_ids(table: Table, data: Columns) -> np.ndarray:
@@ -143,18 +180,17 @@ def _halo_ids(table: Table, data: Columns) -> np.ndarray:
     return run.astype(np.int64) * _IDS_PER_RUN + row.astype(np.int64)
 
 
-def _mass_history(rate: np.ndarray, log_final: np.ndarray) -> np.ndarray:
-    mass = accreted_mass(rate)
-    return (mass * (10.0**log_final / mass[:, -1])[:, None]).astype(np.float32)
-
-
-def _is_usable(kind: str, data: Columns) -> np.ndarray:
-    usable = np.asarray((np.isfinite(data["SFH"]) & (data["SFH"] >= 0)).all(axis=1))
-    usable &= ~(np.isinf(data["ZH"]) | (data["ZH"] < 0)).any(axis=1)
-    for rate, final in MASSES[kind].items():
-        error = np.log10(accreted_mass(data[rate])[:, -1]) - data[final]
-        usable &= np.abs(error) < _MASS_TOLERANCE
-    return usable
+def _unusable(branches: Branches) -> dict[str, np.ndarray]:
+    """The rows that are left out, under the reason."""
+    rate, metallicity, host = branches.sfr_history, branches.metallicity_history, branches.host_mass
+    assert rate is not None and metallicity is not None and host is not None
+    broken = ~(np.isfinite(rate) & (rate >= 0)) | np.isinf(metallicity) | (metallicity < 0)
+    broken = broken.any(axis=1) | np.isnan(branches.subhalo_mass[:, -1])
+    return {
+        "histories that miss the final mass, or are negative or not finite": broken,
+        "satellites whose group's history neither Mhdot nor a central gives": ~broken
+        & np.isnan(host[:, -1]),
+    }
 
 
 def _features(kind: str, data: Columns, exists: np.ndarray) -> Columns:
