@@ -10,6 +10,7 @@ import galscale
 from galscale import GalscaleError
 from galscale.readers import open_source
 from galscale.readers.options import ReadOptions
+from galscale.readers.subfind import sublink
 from galscale.timegrid import PLANCK_2015, TNG_SCALE_FACTORS
 from galscale.workflow import EXAMPLE
 from tests.helpers import AGES, MULTIFILE, assert_same, loaded
@@ -168,17 +169,41 @@ def test_scale_factors_stand_in_for_catalogues(run, gadget, ingest, tmp_path):
         ingest(folder, scale_factors=times)
 
 
-@pytest.mark.slow
-def test_a_snapshot_that_the_trees_pass_over_gives_no_empty_environment(run, ingest, tmp_path):
-    rows, link = run.rows, run.rows["FirstProgenitorID"]
-    kept = rows["SnapNum"] != 29
+def pass_over(run, dropped):
+    rows, link, kept = run.rows, run.rows["FirstProgenitorID"], ~dropped
     link[:] = np.where((link >= 0) & ~kept[link], link[link], link)
     new_row = np.cumsum(kept) - 1
     for name in ("FirstProgenitorID", "FirstSubhaloInFOFGroupID"):
         rows[name] = np.where(rows[name] < 0, -1, new_row[rows[name]])
     run.rows = {name: values[kept] for name, values in rows.items()}
-    halos = ingest(run.write_tng(tmp_path / "run"))
+    return run
+
+
+def test_a_snapshot_that_the_trees_pass_over_gives_no_empty_environment(run, ingest, tmp_path):
+    halos = ingest(pass_over(run, run.rows["SnapNum"] == 29).write_tng(tmp_path / "run"))
     assert (halos.temporal.sel(feature="overdensity_5mpc")[0, 8:] > 0).all()
+
+
+def test_no_snapshot_is_dropped_for_being_absent_from_the_sample(tng, gadget, ingest, monkeypatch):
+    """In a large run the sample is a few branches, which may all skip one."""
+    monkeypatch.setattr(sublink, "_SAMPLE", 32)
+    monkeypatch.setattr("galscale.readers.subfind.sublink_times._PLENTY", 1)
+    reader = open_source(tng, None, ReadOptions())
+    seen = np.unique(reader._sample()["snapshot"])
+    assert (np.diff(seen) > 1).any()
+    assert len(reader.info.scale_factors) == 33
+    assert_alike(gadget, ingest(tng))
+
+
+def test_the_last_snapshot_is_found_beyond_the_first_rows(run, tmp_path, monkeypatch):
+    tree, snapshot = run.rows["tree"], run.rows["SnapNum"]
+    pass_over(run, (tree == 0) & (snapshot == 32)).write_trees(tmp_path / TREES)
+    whole = sample_run(MULTIFILE)
+    for number in range(33):
+        whole.write_catalogue(tmp_path / "output", number)
+    monkeypatch.setattr(sublink, "_SAMPLE", 128)
+    assert (run.rows["SnapNum"][:128] < 32).all()
+    assert open_source(tmp_path, None, ReadOptions()).info.scale_factors[-1] == whole.a[32]
 
 
 @pytest.mark.slow

@@ -187,8 +187,6 @@ def group_histories(
 
 def heavy_share(trees: JoinedTable, mass: Column, snapshot: int, limit: float) -> float:
     """Of a snapshot's subhaloes, the share whose mass then reaches `limit`, from even samples."""
-    edges = np.unique(np.linspace(0, len(trees), 33).astype(np.int64))
-    wanted = {"mass": mass, "snapshot": Column("SnapNum", "i4")}
-    sample = trees.read_ranges(wanted, edges[:-1], np.minimum(edges[:-1] + 2**14, edges[1:]))
+    _, sample = trees.sample({"mass": mass, "snapshot": Column("SnapNum", "i4")}, 2**19)
     masses = sample["mass"][sample["snapshot"] == snapshot]
     return float((masses >= limit).mean()) if len(masses) else 1.0

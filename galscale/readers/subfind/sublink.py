@@ -76,7 +76,7 @@ class SubLinkTrees(Reader):
 
         self._follows_stars = _follows_stars(member, sample)
         self._plan_lookups(np.unique(sample["snapshot"]))
-        times = snapshot_times(snapshots, said.scale_factors, cosmology, sample, end)
+        times = snapshot_times(snapshots, said.scale_factors, cosmology, self._trees, sample, end)
         self._numbers = np.array(list(times))
         self._stars, self._web = self._find_stars(), None
         if self._stars is not None:
@@ -96,18 +96,18 @@ class SubLinkTrees(Reader):
         )
 
     def _sample(self) -> Columns:
-        """The first rows: those of the largest tree, which has the most snapshots."""
+        """From all over: in a large run, the first rows are a few branches of one cluster."""
         there = self._trees.datasets()
         wanted = _QUANTITIES | {"followed_mass": Column("Mass")}
         wanted = LINKS | {name: c for name, c in wanted.items() if c.dataset in there}
-        sample = self._trees.read(wanted, 0, _SAMPLE)
-        self._check_snapshots(sample["snapshot"], MAX_SNAPSHOTS, 0)
+        rows, sample = self._trees.sample(wanted, _SAMPLE)
+        self._check_snapshots(sample["snapshot"], MAX_SNAPSHOTS, rows)
         return sample
 
-    def _check_snapshots(self, numbers: np.ndarray, last: int, start: int) -> None:
+    def _check_snapshots(self, numbers: np.ndarray, last: int, rows: range | np.ndarray) -> None:
         if (wrong := (numbers < 0) | (numbers > last)).any():
             raise GalscaleError(
-                f"{self._trees.file_of(start + int(wrong.argmax()))} is damaged: a SnapNum is "
+                f"{self._trees.file_of(rows[int(wrong.argmax())])} is damaged: a SnapNum is "
                 f"{numbers[wrong][0]}; expected 0 to {last}. Copy it again."
             )
 
@@ -193,7 +193,7 @@ class SubLinkTrees(Reader):
         """The forest, and for each row that of one member of its group, the same for them all."""
         links = self._trees.read(LINKS, start, stop)
         ids, snapshot = links["id"], links["snapshot"]
-        self._check_snapshots(snapshot, self._last, start)
+        self._check_snapshots(snapshot, self._last, range(start, stop))
         rows = {}
         for name in ("progenitor", "head"):
             # Within a tree, a difference of ids is a difference of rows.
@@ -216,8 +216,10 @@ class SubLinkTrees(Reader):
         self._snapshots.require(np.setdiff1d(used, numbers), TIMES_NEEDED)
         if self._needs_catalogues:
             self._snapshots.require(used[used <= self._final.number], self._reason)
-        places = np.searchsorted(numbers, np.arange(self._last + 1)).astype(np.int16)[snapshot]
-        return Forest(str(self._trees), places, rows["progenitor"], len(numbers)), rows["head"]
+        places = np.full(self._last + 1, -1, np.int16)  # so that no row gets another's snapshot
+        places[numbers] = np.arange(len(numbers))
+        forest = Forest(str(self._trees), places[snapshot], rows["progenitor"], len(numbers))
+        return forest, rows["head"]
 
     def read(self, part: tuple[int, int], request: Request) -> Part:
         start, stop = map(self._next_tree, part)

@@ -7,7 +7,9 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
+from galscale.readers.scale_factors import MAX_SNAPSHOTS
 from galscale.readers.subfind.sublink_files import Snapshots
+from galscale.readers.subfind.tables import ROWS_AT_ONCE, Column, JoinedTable
 from galscale.timegrid import PLANCK_2015, SAME_EPOCH, TNG_SCALE_FACTORS, Cosmology
 
 log = logging.getLogger("galscale")
@@ -20,12 +22,13 @@ def snapshot_times(
     snapshots: Snapshots,
     listed: Sequence[float] | None,
     cosmology: Cosmology,
+    trees: JoinedTable,
     sample: Columns,
     end: int,
 ) -> dict[int, float]:
     """Scale factors by `SnapNum`, up to `end`: the catalogues', and for the rest a list's.
 
-    `listed` is the user's list, and `sample` some rows of the trees.
+    `listed` is the user's list, and `sample` some rows of the `trees`.
     """
     times, used = snapshots.times(), np.unique(sample["snapshot"])
     if listed is not None:
@@ -45,10 +48,23 @@ def snapshot_times(
     else:
         snapshots.require(used[used <= end], TIMES_NEEDED)
     times = dict(enumerate(listed or ())) | times
-    # SubLink can be told to pass snapshots over. Left in, they would seem to be without neighbours.
-    counts = np.bincount(sample["snapshot"])
-    passed_over = np.flatnonzero((counts == 0) & (np.maximum.accumulate(counts) >= _PLENTY))
-    return {n: times[n] for n in sorted(times) if n == end or (n < end and n not in passed_over)}
+    unseen = [number for number in times if used[0] < number < end and number not in used]
+    passed_over = _passed_over(trees, unseen)
+    return {n: times[n] for n in sorted(times) if n <= end and n not in passed_over}
+
+
+def _passed_over(trees: JoinedTable, suspects: list[int]) -> list[int]:
+    """Those that SubLink was told to skip. Left in, they would seem to be without neighbours.
+
+    No sample can show that a snapshot has no row, so this reads on until it has met them all.
+    """
+    counts = np.zeros(MAX_SNAPSHOTS + 1, np.int64)
+    for start in range(0, len(trees), ROWS_AT_ONCE):
+        if counts[suspects].all():
+            return []
+        numbers = trees.read({"n": Column("SnapNum", "i4")}, start, start + ROWS_AT_ONCE)["n"]
+        counts += np.bincount(numbers.clip(0, MAX_SNAPSHOTS), minlength=len(counts))
+    return [n for n in suspects if not counts[n] and counts[:n].max() >= _PLENTY]
 
 
 def _first_disagreement(listed: Sequence[float], times: dict[int, float]) -> int | None:

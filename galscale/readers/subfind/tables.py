@@ -16,6 +16,7 @@ from galscale.readers.reader import open_hdf5
 
 ROWS_AT_ONCE = 2**20
 _SLAB = 2**15  # of a dataset with a column per particle type, so that it stays in the cache
+_SAMPLED_RUNS = 32
 _MAX_FILES = 100_000
 _MAX_ROWS_PER_BYTE = 100  # far more than any compression reaches
 _NUMBERED = re.compile(r"\.(\d+)\.hdf5$")
@@ -139,6 +140,13 @@ class JoinedTable:
                 with open_hdf5(self.files[number]) as file:
                     _fill(values, file[self.group], columns, self.lengths[number], pieces.tolist())
         return values
+
+    def sample(self, columns: Wanted, count: int) -> tuple[np.ndarray, Columns]:
+        """The numbers and values of up to `count` rows, in runs from all over the table."""
+        edges = np.unique(np.linspace(0, len(self), _SAMPLED_RUNS + 1).astype(np.int64))
+        starts, stops = edges[:-1], np.minimum(edges[:-1] + count // _SAMPLED_RUNS, edges[1:])
+        rows = np.concatenate([np.arange(*run) for run in zip(starts, stops, strict=True)])
+        return rows, self.read_ranges(columns, starts, stops)
 
     def value(self, dataset: str, row: int) -> int:
         return int(self.read({dataset: Column(dataset, "i8")}, row, row + 1)[dataset][0])
