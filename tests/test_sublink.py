@@ -10,7 +10,11 @@ import galscale
 from galscale import GalscaleError
 from galscale.readers import open_source
 from galscale.readers.options import ReadOptions
-from galscale.readers.subfind import sublink
+from galscale.readers.simulations import Simulation, stated
+from galscale.readers.subfind import radii, sublink
+from galscale.readers.subfind.catalogues import SUBHALO_COLUMNS
+from galscale.readers.subfind.tng_api_files import read_branch
+from galscale.readers.subfind.units import Units
 from galscale.timegrid import PLANCK_2015, TNG_SCALE_FACTORS
 from galscale.workflow import EXAMPLE
 from tests.helpers import AGES, MULTIFILE, assert_same, loaded
@@ -87,6 +91,44 @@ def test_skipped_snapshots_are_interpolated_without_a_spike(real):
         if (later := mass[halo, snapshot + 3]) > 0:
             smooth = (later - between) / (AGES[snapshot + 3] - AGES[snapshot])
             assert rate == pytest.approx(smooth, abs=1e-4 * later)
+
+
+def test_radii_from_gadget4s_catalogues_equal_its_own_readers(real, reference_data, ingest):
+    _, halos, _ = real
+    gadget = ingest(reference_data / "trees" / "gadget4_L20_n56", omega_baryon=0.0486)
+    same = np.isclose(*(h.subhalo_mass_history / h.baryon_factor for h in (halos, gadget)), 1e-5, 0)
+    assert same.mean() > 0.9
+    found = (each.half_mass_radius_history.values[same] for each in (halos, gadget))
+    np.testing.assert_allclose(*found, rtol=1e-5)
+
+
+@pytest.mark.parametrize("without", [(), ("SubhaloHalfmassRad",)])
+def test_physical_radii_are_made_comoving(run, gadget, ingest, tmp_path, caplog, without):
+    run.rows["SubhaloHalfmassRadType"] *= run.a[run.rows["SnapNum"], None]
+    with caplog.at_level("INFO", "galscale"):
+        assert_alike(gadget, ingest(run.write_tng(tmp_path / "run", without=without)))
+    assert "radii are physical" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("api_TNG100-1/sublink_mpb_565261", "TNG100-1"),
+        ("api_Illustris-3/sublink_mpb_1030", "Illustris-3"),
+    ],
+)
+def test_real_arepo_radii_are_never_taken_for_physical(reference_data, file, name):
+    known = stated(ReadOptions(simulation=name), reference_data, (), Simulation())
+    rows = read_branch(reference_data / "tng" / f"{file}.hdf5", SUBHALO_COLUMNS)
+    Units.usual(known.hubble).convert(rows, file)
+    scale_factor = np.array(known.scale_factors)[rows["snapshot"]]
+
+    def are_physical(**changed):
+        return radii.are_physical(rows | changed, scale_factor, known.cosmology)
+
+    assert not are_physical()
+    assert not are_physical(vmax=rows["vmax"] * np.sqrt(scale_factor))  # one sign is not enough
+    assert are_physical(radius=rows["radius"] * scale_factor)
 
 
 @pytest.mark.parametrize("source", [".", "output", TREES, f"{TREES}/tree_extended.1.hdf5"])

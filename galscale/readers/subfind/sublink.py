@@ -1,6 +1,7 @@
 """SubLink's merger trees with Arepo's group catalogues: IllustrisTNG, Illustris and CAMELS."""
 
 import bisect
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader, open_hdf5
 from galscale.readers.scale_factors import MAX_SNAPSHOTS
 from galscale.readers.simulations import stated
-from galscale.readers.subfind import sublink_files
+from galscale.readers.subfind import radii, sublink_files
 from galscale.readers.subfind.catalogues import (
     CATALOGUE_NAME,
     GROUP_COLUMNS,
@@ -31,6 +32,9 @@ from galscale.readers.subfind.sublink_times import TIMES_NEEDED, snapshot_times
 from galscale.readers.subfind.tables import Column
 from galscale.readers.subfind.units import Run
 from galscale.source import Part, Preparation, Request, Size, SourceInfo, Tracers
+from galscale.timegrid import Cosmology
+
+log = logging.getLogger("galscale")
 
 LINKS = {
     "id": Column("SubhaloID", "i8"),
@@ -78,6 +82,9 @@ class SubLinkTrees(Reader):
         self._plan_lookups(np.unique(sample["snapshot"]))
         times = snapshot_times(snapshots, said.scale_factors, cosmology, self._trees, sample, end)
         self._numbers = np.array(list(times))
+        self._physical_radii = self._has_physical_radii(sample, times, cosmology)
+        if self._physical_radii:
+            log.info("Half-mass radii are physical, as GADGET-4's are: making them comoving.")
         self._stars, self._web = self._find_stars(), None
         if self._stars is not None:
             self._final.use_stars(self._stars)
@@ -131,6 +138,23 @@ class SubLinkTrees(Reader):
         self._needs_catalogues = bool(lacking)
         if lacking:
             self._snapshots.require(used[used <= self._final.number], self._reason)
+
+    def _has_physical_radii(
+        self, sample: Columns, times: dict[int, float], cosmology: Cosmology
+    ) -> bool:
+        """SubLink copies the finder's radii, and no file says of which kind those are."""
+        if sample.keys() >= set(radii.SIGNS):
+            signs = {name: sample[name].copy() for name in radii.SIGNS}
+            listed = [times.get(number, np.nan) for number in range(self._last + 1)]
+            scale_factor = np.array(listed)[sample["snapshot"]]
+        else:  # then the catalogues are all there
+            used = set(np.unique(sample["snapshot"]).tolist()) & times.keys() | {self._final.number}
+            number = min(used, key=lambda number: abs(times[number] - 1 / 3))
+            table = Catalogue(self._snapshots.files[number]).tables()["Subhalo"]
+            signs = table.read({name: SUBHALO_COLUMNS[name] for name in radii.SIGNS}, 0, _SAMPLE)
+            scale_factor = np.full(len(signs["mass"]), times[number])
+        self._units.convert(signs, self._trees)
+        return radii.are_physical(signs, scale_factor, cosmology)
 
     def _find_stars(self) -> SnapshotStars | None:
         if self.options.stars is False or (self._final.gravity_only and not self.options.stars):
@@ -228,6 +252,9 @@ class SubLinkTrees(Reader):
         units.convert(columns, self._trees)
         ids, catalogues, scratch = columns["subfind_id"], self._catalogues(), request.scratch
         columns |= self._subhaloes.gather(catalogues, ids, forest.by_snapshot, units, scratch)
+        if self._physical_radii:
+            times = np.array(self.info.scale_factors, np.float32)
+            columns["radius"] /= times.take(forest.snapshot, mode="clip")
 
         # SubLink heads a group with its member of the heaviest history, which may not be Subfind's
         # central. It stands in only where the central is in no tree.
