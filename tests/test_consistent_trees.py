@@ -211,6 +211,25 @@ def test_options_fill_a_silent_header(tmp_path, expected):
 
 
 @pytest.mark.parametrize("write", [write_text, write_hdf5])
+@pytest.mark.parametrize("secondary", ["Mvir", "M200m"])
+def test_the_runs_main_mass_is_read_and_recorded(tmp_path, expected, write, secondary):
+    def renamed(name):
+        return secondary if name == "M200b" else name.replace("vir", "200b")
+
+    trees = [[{renamed(n): v for n, v in row.items()} for row in tree] for tree in sample_trees()]
+    assert any(row[secondary] != row["M200b"] for row in all_rows(trees))
+    found = ingested(write(tmp_path / "trees", trees), tmp_path)
+    assert_same(found, expected)
+    assert (found.mass_definition, found.satellite_definition) == ("rockstar_m200b", "r200b")
+
+
+def test_a_later_column_of_the_main_masss_name_is_not_it(tmp_path, expected):
+    path = tmp_path / "tree_0_0_0.dat"
+    path.write_text(TEXT.replace("vir", "200b"))
+    assert_same(ingested(path, tmp_path), expected)
+
+
+@pytest.mark.parametrize("write", [write_text, write_hdf5])
 def test_large_ids_survive(tmp_path, expected, write):
     trees, offset = sample_trees(), 2**63 - 50_001
     for row in all_rows(trees):

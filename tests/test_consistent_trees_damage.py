@@ -116,7 +116,7 @@ def test_catalogues_are_told_from_trees(tmp_path, name):
         (0, {"upid": "own"}, "its own host"),
         (0, {"num_prog": "1e18"}, "num_prog"),
         (1, {"mmp?": "0"}, "no main one"),
-        (1, {"Mvir": "nan"}, "mvir = nan"),
+        (1, {"Mvir": "nan"}, "mass = nan"),
         (1, {"x": "1e60"}, "x = inf"),
         (1, {"scale": "0.995"}, "snapshot 82 is at scale factor"),
         (1, {"scale": "-1"}, "scale is -1"),

@@ -13,7 +13,7 @@ from galscale.readers.consistent.times import Times
 
 _HEAVIEST, _FARTHEST, _FASTEST = 1e18, 1e6, 3e5  # Msun/h, Mpc/h, km/s
 _LIMITS = {
-    **dict.fromkeys(("mvir", *BARYONS), (0, _HEAVIEST)),
+    **dict.fromkeys(("mass", *BARYONS), (0, _HEAVIEST)),
     **dict.fromkeys(POSITION, (-_FARTHEST, _FARTHEST)),
     **dict.fromkeys(VELOCITY, (-_FASTEST, _FASTEST)),
     "id": (0, 2**63 - 1),
@@ -48,7 +48,7 @@ class Trees:
                     f"expected {lowest:g} to {highest:g}. Copy it again."
                 )
         snapshot, progenitor = times.places(rows["scale"], name), main_progenitors(rows, name)
-        mass = rows["mvir"]
+        mass = rows["mass"]
         for column in (column for column in BARYONS if column in rows):
             mass = np.maximum(mass - rows[column], 0)
         measures = {"mass": mass} | {column: rows[column] for column in (*POSITION, *VELOCITY)}

@@ -15,17 +15,31 @@ IDS = ("id", "desc_id", "pid", "upid")
 """The columns that are read as int64. All others are float32."""
 POSITION, VELOCITY = ("x", "y", "z"), ("vx", "vy", "vz")
 BARYONS = ("sm", "gas", "bh_mass")
-"""Those of rockstar-galaxies, whose Mvir includes them."""
-_REQUIRED = ("scale", *IDS, "num_prog", "mmp", "mvir", *POSITION, *VELOCITY)
+"""Those of rockstar-galaxies, whose masses include them."""
+_REQUIRED = ("scale", *IDS, "num_prog", "mmp", "mass", *POSITION, *VELOCITY)
 _OPTIONAL = ("snap_idx", "vmax", "halfmass_radius", *BARYONS)
 _OLD_NAMES = {"snap_num": "snap_idx"}
+_MASS = re.compile(r"m(vir|\d+[a-z]?)")
 
 
-def find_columns(path: Path, names: Iterable[str]) -> dict[str, int]:
-    """The place among `names` of each column that is of use."""
-    plain = (name.lower().rstrip("?") for name in names)
-    places = {_OLD_NAMES.get(name, name): place for place, name in enumerate(plain)}
-    if missing := [name for name in _REQUIRED if name not in places]:
+def mass_definition(names: Iterable[str]) -> str:
+    """That of the run's main mass, such as vir or 200b. Hosts and half-mass radii follow it.
+
+    Of the several masses, only it has a radius and a smoothed copy. HDF5 files keep no order.
+    """
+    plain = [name.lower() for name in names]
+    masses = [found[1] for name in plain if (found := _MASS.fullmatch(name))]
+    signs = ((mass, sign) for sign in ("sam_m", "r") for mass in masses)
+    return next((mass for mass, sign in signs if sign + mass in plain), "vir")
+
+
+def find_columns(path: Path, names: list[str]) -> dict[str, int]:
+    """The place among `names` of each column that is of use. The main mass is `mass`."""
+    mass = f"m{mass_definition(names)}"
+    renamed, places = _OLD_NAMES | {"mass": "", mass: "mass"}, dict[str, int]()
+    for place, name in enumerate(name.lower().rstrip("?") for name in names):
+        places.setdefault(renamed.get(name, name), place)  # the main mass may be repeated later
+    if missing := [mass if name == "mass" else name for name in _REQUIRED if name not in places]:
         raise GalscaleError(
             f"{path} has no column {', '.join(missing)}. Give the trees with the columns that "
             "Consistent-Trees wrote."
@@ -68,6 +82,7 @@ class TreeFile:
     path: Path
     header: Header
     columns: dict[str, int]
+    mass_definition: str
     width: int
     """The number of columns, used or not."""
     trees: int

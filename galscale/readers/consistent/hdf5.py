@@ -17,6 +17,7 @@ from galscale.readers.consistent.columns import (
     TreeFile,
     find_columns,
     in_number_order,
+    mass_definition,
     refuse_missing,
 )
 from galscale.readers.consistent.trees import ConsistentTrees
@@ -157,7 +158,7 @@ def _read_header(path: Path) -> TreeFile:
     with _opened(path) as file:
         forests, rows = file["Forests"], int(file.attrs["Nhalos"])
         types = _column_types(forests)
-        columns, stored = find_columns(path, types), list(types)
+        columns, stored = find_columns(path, list(types)), list(types)
         for name, place in columns.items():
             column = stored[place]
             shape = forests["halos" if "halos" in forests else column].shape
@@ -174,4 +175,5 @@ def _read_header(path: Path) -> TreeFile:
                 )
         stated = file["simulation_params"].attrs if "simulation_params" in file else {}
         header = Header(*(float(stated[n]) if n in stated else None for n in _PARAMETERS))
-        return TreeFile(path, header, columns, len(types), int(file.attrs["Ntrees"]), rows)
+        trees = int(file.attrs["Ntrees"])
+        return TreeFile(path, header, columns, mass_definition(stored), len(types), trees, rows)

@@ -17,6 +17,7 @@ from galscale.readers.consistent.columns import (
     TreeFile,
     find_columns,
     in_number_order,
+    mass_definition,
     refuse_missing,
 )
 from galscale.readers.consistent.trees import ConsistentTrees
@@ -155,6 +156,7 @@ def _read_header(path: Path) -> TreeFile:
         path=path,
         header=Header(*map(stated, (r"box\s+size", "h0", "Omega_M", "Omega_L"))),
         columns=columns,
+        mass_definition=mass_definition(names),
         width=len(names),
         trees=int(count[1]),
         length=path.stat().st_size,

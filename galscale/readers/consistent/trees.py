@@ -42,8 +42,10 @@ class ConsistentTrees(Reader):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         super().__init__(path, options)
         self._files = first, *others = self._open()
+        definition = first.mass_definition
         for file in others:
-            if (file.header, list(file.columns)) != (first.header, list(first.columns)):
+            same = (file.header, file.mass_definition) == (first.header, definition)
+            if not same or list(file.columns) != list(first.columns):
                 raise GalscaleError(
                     f"{file.path} and {first.path} differ in their box, cosmology or columns. "
                     "Keep the files of each run in a folder of their own."
@@ -64,8 +66,8 @@ class ConsistentTrees(Reader):
             scale_factors=tuple(_as_written(scales).tolist()),
             box_size=self._box_size,
             gravity_only=not any(sample[name].any() for name in BARYONS if name in sample),
-            mass_definition="rockstar_mvir",
-            satellite_definition="virial_radius",
+            mass_definition=f"rockstar_m{definition}",
+            satellite_definition="virial_radius" if definition == "vir" else f"r{definition}",
         )
 
     def _survey(self, names: list[str]) -> Iterator[tuple[Path, Columns]]:
@@ -90,9 +92,9 @@ class ConsistentTrees(Reader):
             if not file.seekable:  # its first trees are far from typical
                 return Size(int(ends[-1]), sum(file.trees for file in self._files))
             start = int(place - ends[number] + lengths[number]) * file.row_length
-            batches = self._batches(file, ["scale", "mvir"], start, 2048 * file.row_length)
+            batches = self._batches(file, ["scale", "mass"], start, 2048 * file.row_length)
             for _, rows in itertools.islice(batches, 2):
-                passes = rows["mvir"] >= min_mass * self.info.cosmology.hubble
+                passes = rows["mass"] >= min_mass * self.info.cosmology.hubble
                 seen, heavy = seen + len(passes), heavy + (passes & (rows["scale"] == last)).sum()
         return Size(int(ends[-1]), int(ends[-1] * heavy / max(seen, 1)))
 
