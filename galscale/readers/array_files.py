@@ -14,7 +14,7 @@ import numpy as np
 
 from galscale.atomic import atomic
 from galscale.errors import GalscaleError
-from galscale.readers.reader import open_hdf5
+from galscale.readers.reader import load_hdf5_filters, open_hdf5
 
 _SUFFIXES = {
     ".npz": "npz",
@@ -93,6 +93,7 @@ def open_arrays(path: Path, unpacked: Path | None = None) -> Iterator[dict[str, 
 def _open_netcdf(path: Path) -> Iterator[dict[str, Any]]:
     import xarray as xr
 
+    load_hdf5_filters()
     exact = {"halo_id": False, "host_id": False}  # masking would turn ids into floats
     try:
         dataset = xr.open_dataset(
