@@ -1,10 +1,12 @@
 """Readers of merger trees and plain arrays. To add a format, list its `Reader` here."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
 from galscale.errors import GalscaleError, check_choice
 from galscale.readers.options import ReadOptions, flag
+from galscale.readers.paths import without_dots
 from galscale.readers.reader import Reader
 from galscale.schema import FORMATS
 
@@ -33,7 +35,20 @@ def open_source(path: Path, format: str | None, options: ReadOptions) -> Reader:
         check_choice("--format", format, FORMATS)
     if not path.exists():
         raise GalscaleError(f"{path} does not exist.")
-    candidates = FORMATS if format is None else [format]
+    path, candidates = without_dots(path), FORMATS if format is None else [format]
+    try:
+        return _open(path, candidates, options)
+    except GalscaleError as refusal:
+        if not (path.is_symlink() and path.is_file()):
+            raise
+        # The rest of a linked file's set may lie beside the link, or beside the file.
+        try:
+            return _open(path.resolve(), candidates, options)
+        except GalscaleError as second:
+            raise GalscaleError(f"{refusal}\nWhere the link leads: {second}") from second
+
+
+def _open(path: Path, candidates: Sequence[str], options: ReadOptions) -> Reader:
     for name in candidates:
         if (reader := _reader(name)).recognises(path):
             if unused := [flag(n) for n in options.given() if n not in reader.accepts]:

@@ -21,6 +21,7 @@ from galscale.readers.consistent.columns import (
     refuse_missing,
 )
 from galscale.readers.consistent.trees import ConsistentTrees
+from galscale.readers.paths import tree_folders
 
 _SUB_VOLUME = re.compile(r"tree_(\d+)_(\d+)_(\d+)\.dat(\.gz)?")
 _PARALLEL = re.compile(r".+\.tree(\.gz)?")  # as Uchuu's parallel version names them
@@ -113,8 +114,8 @@ def _named(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    for place, pattern in itertools.product((folder, folder / "trees"), (_SUB_VOLUME, _PARALLEL)):
-        if place.is_dir() and (paths := _named(place, pattern)):
+    for place, pattern in itertools.product(tree_folders(folder), (_SUB_VOLUME, _PARALLEL)):
+        if paths := _named(place, pattern):
             return paths
     return []
 

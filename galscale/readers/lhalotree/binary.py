@@ -17,6 +17,7 @@ from galscale.readers.lhalotree.trees import (
     only_set,
 )
 from galscale.readers.options import ReadOptions
+from galscale.readers.paths import around_treedata, tree_folders
 from galscale.readers.presets import CRITICAL_DENSITY, Simulation
 from galscale.readers.scale_factors import read_scale_factors
 
@@ -64,7 +65,7 @@ def _find(path: Path) -> list[dict[int, Path]]:
         beside = (file for file in path.parent.iterdir() if file.name.startswith(stem))
         sets = [files for files in numbered_sets(beside, "", belongs) if path in files.values()]
         return sets or ([{0: path}] if _counts(path) else [])
-    folders = (folder for folder in (path, path / "treedata") if folder.is_dir())
+    folders = tree_folders(path, "treedata")
     return next(filter(None, (numbered_sets(f.iterdir(), "", belongs) for f in folders)), [])
 
 
@@ -129,8 +130,7 @@ class LHaloTreeBinary(LHaloTrees):
     def _listed_beside(self) -> tuple[float, ...] | None:
         if self.options.scale_factors is not None:
             return None
-        folder = self._files[0].path.parent
-        folders = [folder, folder.parent] if folder.name == "treedata" else [folder]
+        folders = around_treedata(self._files[0].path.parent)
         lists = {read_scale_factors(f): f for each in folders for f in each.glob("*.a_list")}
         if len(lists) > 1:
             raise GalscaleError(

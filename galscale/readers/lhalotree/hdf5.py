@@ -18,11 +18,11 @@ from galscale.readers.lhalotree.trees import (
     only_set,
 )
 from galscale.readers.options import ReadOptions
+from galscale.readers.paths import tree_folders
 from galscale.readers.presets import Simulation
 from galscale.readers.reader import open_hdf5
 from galscale.readers.scale_factors import MAX_SNAPSHOTS, are_scale_factors
 
-_FOLDERS = ("", "treedata", "LHaloTree", "trees/LHaloTree", "postprocessing/trees/LHaloTree")
 _SUFFIX = r"\.(?:hdf5|h5)"
 _MAX_FILES = 10**6
 _SAMPLE = 300
@@ -56,7 +56,8 @@ def _has_trees(path: Path) -> bool:
 
 def _find(path: Path) -> list[dict[int, Path]]:
     if path.is_dir():
-        found = (numbered_sets((path / f).glob("tree*"), _SUFFIX, _has_trees) for f in _FOLDERS)
+        folders = tree_folders(path, "treedata", "LHaloTree")
+        found = (numbered_sets(folder.glob("tree*"), _SUFFIX, _has_trees) for folder in folders)
         return next(filter(None, found), [])
     if not _has_trees(path):
         return []

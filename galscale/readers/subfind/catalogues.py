@@ -54,6 +54,17 @@ def find_outputs(folder: Path, name: re.Pattern[str]) -> dict[int, Path]:
     return dict(sorted(outputs.items()))
 
 
+def with_catalogues(places: Sequence[Path]) -> Path | None:
+    """The first folder of catalogues that one of `places` is, holds as `output`, or lies in."""
+    for place in places:
+        while CATALOGUE_NAME.fullmatch(place.name):
+            place = place.parent
+        for folder in (place, place / "output"):
+            if find_outputs(folder, CATALOGUE_NAME):
+                return folder
+    return None
+
+
 @dataclass(frozen=True)
 class Catalogue:
     """That of one snapshot."""

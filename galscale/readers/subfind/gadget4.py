@@ -11,6 +11,7 @@ from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.readers.branches import ROWS_PER_HALO, Forest, Subhaloes, along, main_branches
 from galscale.readers.options import ReadOptions
+from galscale.readers.paths import around_treedata
 from galscale.readers.reader import Reader, open_hdf5
 from galscale.readers.simulations import stated
 from galscale.readers.subfind.catalogues import (
@@ -26,6 +27,7 @@ from galscale.readers.subfind.catalogues import (
     group_histories,
     heavy_share,
     is_gravity_only,
+    with_catalogues,
 )
 from galscale.readers.subfind.cosmic_web import CosmicWeb
 from galscale.readers.subfind.tables import Column, attribute, joined_tables, read_group, siblings
@@ -77,8 +79,8 @@ class Gadget4Trees(Reader):
         self._trees, self._halos = tables["TreeTable"], tables["TreeHalos"]
         self._units, self._snapshot_count = run.units, len(times)
         last = options.last_snapshot(0, len(times) - 1)
-        beside = first.parents[1] if first.parent.name == "treedata" else first.parent
-        self._catalogues = _catalogues(options.catalogues or beside, times[: last + 1])
+        places = [options.catalogues] if options.catalogues else around_treedata(first.parent)
+        self._catalogues = _catalogues(with_catalogues(places) or places[0], times[: last + 1])
         final = self._catalogues[last].tables()
         self._final_count = len(final["Subhalo"])
         if not len(final["Group"]) or not len(self._halos):

@@ -67,7 +67,7 @@ class SubLinkTrees(Reader):
         sample = self._sample()
         self._last = int(sample["snapshot"].max())
         end = options.last_snapshot(0, self._last)
-        folder = options.catalogues or sublink_files.catalogue_folder(member)
+        folder = sublink_files.catalogue_folder(member, options.catalogues)
         self._snapshots = snapshots = sublink_files.Snapshots.find(folder, self._last)
         snapshots.require(np.array([end]), "The catalogue at which the histories end is needed.")
         with open_hdf5(snapshots.files[end]) as file:
@@ -295,6 +295,6 @@ class SubLinkTrees(Reader):
 def _follows_stars(member: Path, sample: Columns) -> bool:
     """Whether the trees are SubLink_gal's, in which `Mass` is not that of the dark matter."""
     if not {"mass", "followed_mass"} <= sample.keys():
-        return "SubLink_gal" in member.absolute().parts
+        return "SubLink_gal" in (*member.parts, *member.resolve().parts)
     with np.errstate(all="ignore"):
         return bool(np.isclose(sample["followed_mass"], sample["mass"], 0.01, 0).mean() < 0.5)

@@ -6,41 +6,36 @@ from pathlib import Path
 import numpy as np
 
 from galscale.errors import GalscaleError
+from galscale.readers.paths import spellings, tree_folders
 from galscale.readers.reader import open_hdf5
 from galscale.readers.subfind.catalogues import (
     CATALOGUE_NAME,
     Catalogue,
     absent_catalogues,
     find_outputs,
+    with_catalogues,
 )
 from galscale.readers.subfind.tables import JoinedTable, file_number, siblings
 
 _TREE_FILES = "tree_extended*.hdf5"
-_TREE_FOLDERS = (".", "trees", "postprocessing/trees", "output/trees", "../postprocessing/trees")
-_OTHER_TREES = ("tree*", "forest*", "*/trees/*", "../postprocessing/trees/*", "*/tree_*.dat")
+_OTHER_TREES = ("tree*", "forest*", "*/tree*")
 
 
 def find_trees(path: Path) -> Path | None:
     """One of the tree files. Those that follow dark matter come before SubLink_gal's."""
     if path.is_file():
         return path if path.match(_TREE_FILES) else None
-    folders = (path / f / kind for kind in (".", "SubLink", "SubLink_gal") for f in _TREE_FOLDERS)
-    for folder in folders:
-        beside = ".." in folder.parts[len(path.parts) :]
-        if beside and path.resolve().name != "output":
-            continue
-        if found := min(folder.glob(_TREE_FILES), default=None):
-            return found
-    return None
+    folders = tree_folders(path, "SubLink", "SubLink_gal")
+    return next(filter(None, (min(f.glob(_TREE_FILES), default=None) for f in folders)), None)
 
 
 def catalogues_alone(path: Path) -> Path | None:
     """The folder of a run's group catalogues, if `path` is or holds them and no kind of tree."""
     if CATALOGUE_NAME.fullmatch(path.name):
         return path.parents[1] if CATALOGUE_NAME.fullmatch(path.parent.name) else path.parent
-    if path.is_dir() and not any(any(path.glob(pattern)) for pattern in _OTHER_TREES):
-        return next((f for f in (path, path / "output") if find_outputs(f, CATALOGUE_NAME)), None)
-    return None
+    if any(any(f.glob(pattern)) for f in tree_folders(path) for pattern in _OTHER_TREES):
+        return None
+    return with_catalogues([path])
 
 
 def refuse_catalogues_alone(folder: Path) -> GalscaleError:
@@ -75,14 +70,20 @@ def tree_table(member: Path) -> JoinedTable:
     return JoinedTable("/", files, tuple(lengths))
 
 
-def catalogue_folder(trees: Path) -> Path:
-    """The folder, beside the trees or above them in the run's, that holds catalogues."""
-    folder = run = trees.absolute().parent
+def catalogue_folder(trees: Path, named: Path | None) -> Path:
+    """The one that the user names; or else that beside the trees, or above them in the run's."""
+    if named is not None:
+        return with_catalogues([named]) or named
+    ways = [_up_to_run(folder) for folder in spellings(trees.parent)]
+    run = max(ways, key=len)[-1]
+    return with_catalogues([folder for way in ways for folder in way]) or run / "output"
+
+
+def _up_to_run(folder: Path) -> list[Path]:
+    way = [folder]
     for names in (("SubLink", "SubLink_gal"), ("trees",), ("postprocessing", "output")):
-        run = run.parent if run.name in names else run
-    between = [folder, *folder.parents[: len(folder.parts) - len(run.parts)]]
-    candidates = (each for parent in between for each in (parent / "output", parent))
-    return next((f for f in candidates if find_outputs(f, CATALOGUE_NAME)), run / "output")
+        way += [way[-1].parent] if way[-1].name in names else []
+    return way
 
 
 @dataclass(frozen=True)
