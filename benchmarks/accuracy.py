@@ -1,8 +1,11 @@
 """The accuracy figures of docs/validation.md. The tests hold them to their limits.
 
-python benchmarks/accuracy.py [REFERENCE_DATA]
+python benchmarks/accuracy.py [REFERENCE_DATA [FOLDER]]
+
+The reports are kept in FOLDER, if one is given.
 """
 
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -11,15 +14,16 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import galscale
+from galscale.analysis.evaluation.overview import score_cells
+from galscale.analysis.evaluation.quantities import summaries
 
 TNG_BINS = ((3e11, 1e12), (1e12, 3e12), (3e12, 1e13))
 
 
 def formed_mass_and_age(galaxies):
-    start, end = galaxies.time_start.values, galaxies.time.values
-    mass = galaxies.sfr_history.values * (end - start) * 1e9
-    total = np.maximum(mass.sum(axis=1), 1)
-    return np.log10(total), mass @ (end[-1] - (start + end) / 2) / total
+    edges = np.append(galaxies.time_start.values[0], galaxies.time.values)
+    found = summaries({"sfr_history": galaxies.sfr_history.values}, edges)
+    return np.nan_to_num(found["log_mass"]), np.nan_to_num(found["age"])
 
 
 def against_tng100(galaxies, data):
@@ -53,55 +57,43 @@ def history_gain(halos, is_central):
     return {name: np.median(np.abs(e - true)[:, scored], axis=1) for name, e in estimates.items()}
 
 
-def fast_power(galaxies):
-    """log of the share of a history's Fourier power in its faster half of modes."""
-    power = np.abs(np.fft.rfft(galaxies.sfr_history.values.astype(float))) ** 2
-    return np.log10(power[:, power.shape[1] // 2 :].sum(axis=1) / power.sum(axis=1))
+def evaluated(halos, model, out):
+    report = galscale.evaluate(halos, model=model, out=out, progress=False)
+    return json.loads((report / "metrics.json").read_text())
 
 
-def illustris(data, folder, seed=0):
-    """By stage, on held-out galaxies: median |Δ log M*|, and the distance in fast power."""
-    from scipy.stats import wasserstein_distance
+def illustris(data, folder):
+    """The metrics of the paper's method on the held-out galaxies of the Illustris-1 set."""
+    source = data / "illustris1" / "galaxies.npz"
+    halos = galscale.ingest(source, folder / "halos.zarr", progress=False)
+    model = galscale.train(halos, folder / "model", method="paper", progress=False)
+    return evaluated(halos, model, folder / "illustris")
 
-    halos = galscale.ingest(data / "illustris1" / "galaxies.npz", folder / "halos", progress=False)
-    model = galscale.train(
-        halos, folder / f"model{seed}", method="paper", seed=seed, progress=False
-    )
-    true, scores = galscale.open(halos).load().swap_dims(halo="halo_id"), {}
-    for stage in ("predicted", "modified", "normalised"):
-        path = folder / f"{stage}{seed}"
-        painted = galscale.open(
-            galscale.paint(halos, path, model=model, stage=stage, progress=False)
-        )
-        painted = painted.isel(halo=galscale.held_out(painted, model).values).load()
-        same = true.sel(halo_id=painted.halo_id.values)
-        error = formed_mass_and_age(painted)[0] - formed_mass_and_age(same)[0]
-        distance = (
-            wasserstein_distance(fast_power(painted), fast_power(same)) / fast_power(same).std()
-        )
-        scores[stage] = {
-            "galaxies": len(error),
-            "mass": np.median(np.abs(error)),
-            "power": distance,
-        }
-    return scores
+
+def print_scores(metrics):
+    for kind, count in metrics["scored"]["galaxies"].items():
+        print(f"{count:,} {kind}s")
+        found = metrics[kind]
+        rows = found["scores"] | {"noise floor": found["noise_floor"]} | found["ablations"]
+        for name, row in rows.items():
+            print("|", " | ".join([name, *(cell or "" for cell in score_cells(row))]), "|")
 
 
 def main(data, folder):
-    path = galscale.run(data / "trees" / "gadget4_L20_n56", folder, model="starter", progress=False)
+    trees = data / "trees" / "gadget4_L20_n56"
+    path = galscale.run(trees, folder / "gadget4", model="starter", progress=False)
     for (low, high), (ours, tng) in against_tng100(galscale.open(path).load(), data).items():
         print(f"| {low:.0e} to {high:.0e} | {ours:.2f} | {tng:.2f} |")
-    halos = galscale.open(galscale.synth(folder / "fresh", count=50_000, seed=77, progress=False))
+    halos = galscale.open(galscale.synth(folder / "half", count=50_000, seed=77, progress=False))
     for kind in ("centrals", "satellites"):
         for name, (mass, age) in history_gain(halos.load(), kind == "centrals").items():
             print(f"| {kind} | {name} | {mass:.3f} | {age:.2f} |")
-    for seed in range(3):
-        for stage, score in illustris(data, folder, seed).items():
-            print(
-                "| {} | {} | {galaxies} | {mass:.3f} | {power:.2f} |".format(seed, stage, **score)
-            )
+    fresh = galscale.synth(folder / "fresh.zarr", count=100_000, seed=77, progress=False)
+    print_scores(evaluated(fresh, "starter", folder / "synthetic"))
+    print_scores(illustris(data, folder))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if len(sys.argv) > 1 else "../shared/data"), Path(scratch))
+        given = sys.argv[1:]
+        main(*map(Path, given + ["../shared/data", scratch][len(given) :]))

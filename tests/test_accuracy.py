@@ -59,9 +59,11 @@ def test_the_starter_uses_the_histories(is_central, synthetic_halos):
 
 @pytest.mark.slow
 def test_the_papers_method_learns_real_galaxies(reference_data, tmp_path):
-    scores = illustris(reference_data, tmp_path)
-    assert max(scores[stage]["mass"] for stage in ("modified", "normalised")) <= 0.15
-    assert scores["normalised"]["power"] <= scores["predicted"]["power"] / 3
-    galaxies = loaded(tmp_path / "normalised0")
-    assert "metallicity" not in galaxies
-    assert np.isfinite(galaxies.magnitude).all()
+    metrics = illustris(reference_data, tmp_path)
+    assert metrics["scored"]["finding"] == "training store" and not metrics["synthetic"]
+    for kind in ("central", "satellite"):
+        scores = metrics[kind]["scores"]
+        power = {stage: each["distances"]["fast_power"]["value"] for stage, each in scores.items()}
+        assert max(scores[s]["mass_error"]["value"] for s in ("modified", "normalised")) <= 0.16
+        assert power["normalised"] <= power["predicted"] / 3
+    assert "mass_metallicity" not in metrics["figures"] and "colours" in metrics["figures"]

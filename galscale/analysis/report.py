@@ -206,4 +206,9 @@ def _mark(figure: Figure) -> None:
     layout: Any = figure.get_layout_engine()
     if layout is not None:
         layout.set(rect=(0, _MARK_INCHES / height, 1, 1 - _MARK_INCHES / height))
+    else:
+        kept = 1 - _MARK_INCHES / height
+        for axes in figure.axes:
+            left, bottom, width, tall = axes.get_position(original=True).bounds
+            axes.set_position((left, 1 - (1 - bottom) * kept, width, tall * kept))
     figure.text(0.995, 0.04 / height, SYNTHETIC, ha="right", va="bottom", size=8, style="italic")
