@@ -112,7 +112,7 @@ def _figure(
     for key, curve in curves.items():
         axes = panels[places.index((key.kind, key.pair))]
         number = order.index(getattr(key, series))
-        look: dict[str, Any] = style.marks(number) | {"linewidth": 1}
+        look: dict[str, Any] = style.marks(number) | {"lw": 1, "ms": 5, "mew": 0.6}
         axes.vlines(
             periods, curve.value - curve.error, curve.value + curve.error, look["color"], lw=0.5
         )
