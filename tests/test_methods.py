@@ -122,6 +122,7 @@ def test_every_format_feature_and_filter_has_its_words(galaxies):
     assert len({galscale.methods(galaxies.assign_attrs(filters=[f])) for f in FILTERS}) == 4
 
 
+@pytest.mark.slow
 def test_stages_and_absent_features(tmp_path):
     ingested(plain_arrays(), tmp_path)
 
@@ -196,6 +197,7 @@ def test_every_dust_curve_has_its_words(galaxies):
     assert len(texts) == len(DUST_CURVES)
 
 
+@pytest.mark.slow
 def test_a_name_chooses_one_observation_and_dropped_light_is_not_cited(store, tmp_path):
     copy = shutil.copytree(store, tmp_path / "copy.zarr")
     galscale.observe(copy, name="far", redshift=1, bands="twomass_Ks", redshift_space="z")
