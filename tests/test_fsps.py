@@ -153,11 +153,12 @@ def test_every_line_answers_to_its_label_and_its_usual_names():
     library = load_library("fsps")
     known = library.line_names
     spelt_as_in_dsps = [name.translate(str.maketrans(".- ", "p__", "[]")).lower() for name in known]
-    np.testing.assert_array_equal(line_weights(spelt_as_in_dsps, known), np.eye(166))
-    assert line_weights(tuple(_USUAL), known).any(axis=0).all()
+    lines = (known, library.line_wavelengths)
+    np.testing.assert_array_equal(line_weights(spelt_as_in_dsps, *lines), np.eye(166))
+    assert line_weights(tuple(_USUAL), *lines).any(axis=0).all()
     vacuum = {"Hα": 6564.6, "hb": 4862.7, "lyalpha": 1215.7, "h7_2": 3971.2, "paalpha": 18756}
     vacuum |= {"[OIII]5007": 5008.2, "nii6583": 6585.3, "brgamma": 21661, "h9_3": 9231.5}
-    found = library.line_wavelengths @ line_weights(tuple(vacuum), known)
+    found = library.line_wavelengths @ line_weights(tuple(vacuum), *lines)
     np.testing.assert_allclose(found, list(vacuum.values()), rtol=1e-4)
 
 

@@ -71,7 +71,7 @@ def tabulate(
         raise GalscaleError(
             "The library includes FSPS's dust already, and --dust would add more. Use one of them."
         )
-    edges, names = checked_edges(time_edges), _line_names(lines, populations.line_names)
+    edges, names = checked_edges(time_edges), _line_names(lines, populations)
     integration = _Integration(populations, age_weights(edges, populations.ages), dust)
     return LightTable(
         bands=tuple(band.name for band in bands),
@@ -86,16 +86,19 @@ def tabulate(
 def _listed(names: Any) -> list[Any]:
     """The items of a sequence, of text with commas, or of "none"."""
     if isinstance(names, str):
-        return [] if names == "none" else [n.strip() for n in names.split(",") if n.strip()]
+        return [] if names.lower() == "none" else [n.strip() for n in names.split(",") if n.strip()]
     return list(names) if np.iterable(names) else [names]
 
 
-def _line_names(lines: str | Sequence[str] | None, known: tuple[str, ...]) -> tuple[str, ...]:
+def _line_names(lines: str | Sequence[str] | None, library: Populations) -> tuple[str, ...]:
+    known = library.line_names
     if lines is None:
-        return tuple(name for name in DEFAULT_LINES if has_line(name, known))
+        return tuple(
+            name for name in DEFAULT_LINES if has_line(name, known, library.line_wavelengths)
+        )
     names = [str(name) for name in _listed(lines)]
     _check_distinct("lines", names)
-    return known if names == ["all"] and known else tuple(names)
+    return known if [name.lower() for name in names] == ["all"] and known else tuple(names)
 
 
 def _check_distinct(kind: str, names: list[str]) -> None:
@@ -162,7 +165,7 @@ def _photometry(
     weights = np.zeros((len(wavelengths) + 1, len(bands) + len(lines) + 1))
     weights[:-1, : len(bands)] = band_weights(library, bands, frame)
     weights[len(library.wavelengths) : -1, len(bands) : -1] = line_weights(
-        lines, library.line_names
+        lines, library.line_names, library.line_wavelengths
     )
     weights[-1, -1] = 1
     sampled = [library.continuum, library.line_luminosity, library.surviving_fraction[..., None]]

@@ -34,9 +34,14 @@ _COMMON_NAMES = {(3, 2): "halpha", (4, 2): "hbeta", (5, 2): "hgamma", (6, 2): "h
 LINE_NAMES = tuple(
     _COMMON_NAMES.get((upper, lower), f"h{upper}_{lower}") for upper, lower in _INTENSITIES
 )
-LINE_WAVELENGTHS = np.array(
-    [_LYMAN_LIMIT / (lower**-2 - upper**-2) for upper, lower in _INTENSITIES]
-)
+
+
+def vacuum_wavelength(upper: int, lower: int) -> float:
+    """Å, of the transition between two levels."""
+    return _LYMAN_LIMIT / (lower**-2 - upper**-2)
+
+
+LINE_WAVELENGTHS = np.array([vacuum_wavelength(*levels) for levels in _INTENSITIES])
 
 
 def line_luminosities(wavelengths: np.ndarray, ionising_spectrum: np.ndarray) -> np.ndarray:
