@@ -33,6 +33,12 @@ def read(tmp_path, contents, suffix=""):
         text(header="lambda_um,T\n", scale=1e4, row="{},{}"),
         text(header="# [µm] -\n", scale=1e4),
         text(header="# A filter whose central wavelength is 500 nm\n"),
+        text(header="# airmass 1.3, PWV 1.0mm; width 10nm\n"),
+        text(header="# Central wavelength (nm): 500\n# Wavelength (A)  T\n"),
+        text(header="# Measured in NM\n# Wavelength(nm)  Throughput(0-1)\n", scale=10),
+        text(header="Microns Throughput\n", scale=1e4),
+        text(header="# wavelength (column 1) in nm, and F090W (column 2)\n", scale=10),
+        text(header="# - {name: wavelength, unit: nm, datatype: float64}\nw r\n", scale=10),
     ],
 )
 def test_forms_of_one_curve_read_alike(tmp_path, contents):
@@ -53,6 +59,11 @@ def test_a_unit_can_follow_the_path(tmp_path):
         (text(scale=2), "names no unit"),  # the K band in nm, or the ultraviolet in Å
         (text(header="freq (GHz) response\n"), "other than Å"),
         (text(header="# wavelength in nm or Angstrom\n"), "several units"),
+        (text(header="# Central wavelength (nm): 500\n"), "only in the remark '# Central"),
+        (text(header="# Wavelength (nm): 500\n"), "remark"),
+        (text(header="# lambda_eff [um] = 0.5\n"), "remark"),
+        (text(header="# Transmission measured at Apache Point, NM\n"), "remark"),
+        (text(header="# An L band, centred on 5000 nm\n"), "remark"),
         (text("7 {} {}"), "line 5.*two finite numbers"),
         ("w,T\n#REF!,0\n" + text("{},{}"), "line 2"),
         ("w,T\n,0\n" + text("{},{}"), "line 2"),
@@ -69,6 +80,17 @@ def test_a_unit_can_follow_the_path(tmp_path):
 def test_doubtful_files_are_refused(tmp_path, contents, message):
     with pytest.raises(GalscaleError, match=message):
         read(tmp_path, contents)
+
+
+@pytest.mark.parametrize("name", ["panstarrs_g", "twomass_Ks", "bass_g", "gaia_bp", "hsc_g"])
+def test_sedpys_own_files_are_read_rightly_or_refused(name):
+    path = observate.Filter(name).filename
+    try:
+        band = find_band(path)
+    except GalscaleError as error:
+        assert f"{path}:angstrom" in str(error)
+        band = find_band(f"{path}:angstrom")
+    np.testing.assert_allclose(band.wavelengths[[0, -1]], find_band(name).wavelengths[[0, -1]])
 
 
 def test_a_file_and_a_sedpy_filter_give_the_magnitudes_of_the_name(tmp_path):

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from galscale.errors import GalscaleError
-from galscale.light.filter_files import read_curve, split_unit
+from galscale.light.filter_files import read_curve
+from galscale.light.filter_units import split_unit
 from galscale.light.frame import Frame
 from galscale.light.installed import data_path
 from galscale.light.populations import SPEED_OF_LIGHT, Populations
 from galscale.light.spectra import line_profiles, shared_between_samples
+from galscale.light.units import in_unit
 
 log = logging.getLogger("galscale")
 
@@ -39,7 +41,8 @@ class Band:
 def find_band(band: Any) -> Band:
     """A filter, from sedpy's name for it, the path of its curve, or a `sedpy.observate.Filter`."""
     if hasattr(band, "wavelength") and hasattr(band, "transmission"):
-        return _trimmed(str(band.name), np.array(band.wavelength), np.array(band.transmission))
+        wavelengths = np.array(in_unit(f"band {band.name}", band.wavelength, "Angstrom"))
+        return _trimmed(str(band.name), wavelengths, np.array(band.transmission))
     name = os.fspath(band) if isinstance(band, os.PathLike) else str(band)
     folder = data_path("sedpy", "astro-sedpy", "data/filters")
     known = sorted(file.name.removesuffix(".par") for file in folder.glob("*.par"))

@@ -7,27 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from galscale.errors import GalscaleError
+from galscale.light.filter_units import ANGSTROMS, header_unit
 
 _MAX_BYTES = 20_000_000
-_ANGSTROMS = {"angstrom": 1.0, "nm": 10.0, "um": 1e4}
-_SPELLINGS = {
-    "angstrom": r"[aå]ngstr[oö]e?ms?|ang|aa|å|(?<=[(\[_])a",
-    "nm": r"nm|nanomet(?:er|re)s?",
-    "um": r"[uµμ]m|microns?|micromet(?:er|re)s?",
-    "other": r"[kmgt]?hz|k?ev|[cm]m|(?<=[(\[_])m|met(?:er|re)s?|wavenumbers?",
-}
-# A file that names no unit is in Å, as sedpy's and the SVO's are, unless its centre is below this:
-# there, the same numbers in nm or µm are common filters too.
-_SURELY_ANGSTROMS = 3000
 _REMARK = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #REF!
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[ed][-+]?\d+)?|nan|inf)%?", re.IGNORECASE)
-
-
-def split_unit(band: str) -> tuple[str, str | None]:
-    """The path and the unit of PATH or PATH:UNIT."""
-    path, _, suffix = band.rpartition(":")
-    unit = _units_in(f"({suffix})") & _ANGSTROMS.keys() if path and suffix.isalpha() else set()
-    return (path, unit.pop()) if unit else (band, None)
 
 
 def read_curve(path: Path, unit: str | None) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +31,7 @@ def read_curve(path: Path, unit: str | None) -> tuple[np.ndarray, np.ndarray]:
         )
     transmission = transmission.clip(0)  # measured wings scatter about 0
     centre = np.average(wavelengths, weights=transmission)
-    wavelengths = wavelengths * _ANGSTROMS[unit or _stated_unit(path, header, centre)]
+    wavelengths = wavelengths * ANGSTROMS[unit or header_unit(path, header, wavelengths, centre)]
     # A wavelength given twice is a step.
     wavelengths[:-1][np.diff(wavelengths) == 0] *= 1 - 1e-9
     return wavelengths, transmission
@@ -124,28 +108,3 @@ def _columns(path: Path, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     column = int(possible.argmax())
     table = table if table[0, column] < table[-1, column] else table[::-1]
     return table[:, column], table[:, 1 - column]
-
-
-def _units_in(text: str) -> set[str]:
-    # A unit after a number describes the filter ("width 10 nm"), not the column.
-    return {
-        unit
-        for unit, spelling in _SPELLINGS.items()
-        if re.search(rf"(?<![^\W_])(?<!\d )(?:{spelling})(?![^\W_])", text.lower())
-    }
-
-
-def _stated_unit(path: Path, header: list[str], centre: float) -> str:
-    about_columns = re.compile(r"wave|lam|freq|energy|unit|wl|λ|trans|resp|through", re.IGNORECASE)
-    # Such a line names the columns, or holds little else than their units.
-    lines = [line for line in header if about_columns.search(line) or len(line.split()) <= 3]
-    units = _units_in("\n".join(lines))
-    if len(units) == 1 and units != {"other"}:
-        return units.pop()
-    if not units and centre >= _SURELY_ANGSTROMS:
-        return "angstrom"
-    found = "names no unit" if not units else "names several units, or one other than Å, nm and µm"
-    raise GalscaleError(
-        f"{path} is centred on {centre:.4g} and {found}. Say which its wavelengths are in: "
-        f"{path}:angstrom, {path}:nm or {path}:um."
-    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from galscale.errors import GalscaleError
 from galscale.light.populations import SPEED_OF_LIGHT, Populations
+from galscale.light.units import in_unit
 
 _MAX_PIXELS = 200_000
 
@@ -41,7 +42,7 @@ def checked_wavelengths(wavelengths: Any) -> np.ndarray:
 
 
 def _angstroms(values: Any) -> np.ndarray:
-    return np.array(values.to_value("Angstrom") if hasattr(values, "to_value") else values, float)
+    return np.array(in_unit("--wavelengths", values, "Angstrom"), float)
 
 
 def _grid(text: str) -> np.ndarray:
