@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 from astropy import constants
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sedpy import observate
 
+import galscale
 from galscale.errors import GalscaleError
 from galscale.light import DEFAULT_BANDS, build_table, hydrogen, popstar
 from galscale.light.cache import cached
@@ -27,6 +29,8 @@ from tests.light_helpers import (
     LSUN,
     SPHERE_AT_10_PC,
     brute_force_masses,
+    histories,
+    magnitudes_of,
     random_histories,
 )
 
@@ -120,15 +124,31 @@ def test_library_matches_its_own_loader(populations):
         theirs = PopStar(IMF="cha", nebular=True, verbose=False)
     np.testing.assert_array_equal(populations.metallicities, theirs.metallicities.value)
     np.testing.assert_allclose(populations.ages, theirs.ages.to_value("Gyr"))
-    np.testing.assert_array_equal(populations.wavelengths, theirs.wavelength.to_value("Angstrom"))
+    wavelengths = theirs.wavelength.to_value("Angstrom")
+    own = np.isin(populations.wavelengths, wavelengths)
+    np.testing.assert_array_equal(populations.wavelengths[own], wavelengths)
     per_hertz = theirs.L_lambda.astype(float) * theirs.wavelength**2 / constants.c
-    escapes = populations.wavelengths > 913
+    per_hertz, escapes = per_hertz.to_value("Lsun / (Hz Msun)"), wavelengths > 913
     np.testing.assert_allclose(
-        populations.continuum[..., escapes],
-        per_hertz.to_value("Lsun / (Hz Msun)")[..., escapes],
-        rtol=1e-6,
+        populations.continuum[..., own][..., escapes], per_hertz[..., escapes], rtol=1e-6
     )
     assert not populations.continuum[..., populations.wavelengths < 912].any()
+
+
+def test_the_far_infrared_follows_power_laws_between_popstars_samples():
+    old = histories(3) | {"sfr_history": np.eye(3, BINS)}  # so with no gas, whose slope differs
+    light = galscale.observe(old, bands="wise_w3,wise_w4,spitzer_mips_24", spectra=True)
+    sparse = light.spectrum.isel(
+        wavelength=light.wavelength.isin([2e5, 4e5, 6e5]) | (light.wavelength < 1.003e5)
+    )
+    fine = np.geomspace(5e4, 5e5, 5000)
+    logs = [
+        np.interp(np.log(fine), np.log(sparse.wavelength), np.log(row + 1e-30))
+        for row in sparse.values
+    ]
+    spectra = xr.DataArray(np.exp(logs), attrs=light.spectrum.attrs)
+    expected = magnitudes_of(fine, spectra, light.band.values)
+    np.testing.assert_allclose(light.magnitude, expected, atol=3e-3)
 
 
 def test_hydrogen_lines_lie_at_their_vacuum_wavelengths():
