@@ -145,14 +145,41 @@ def test_arrays_that_the_registry_lacks_are_exported(suffix, galaxies, tmp_path)
     added["deep_spectrum"] = ("halo", "deep_wavelength"), values
     added.coords["deep_line"] = np.array(["[O III] 5007", "O III/5007", "Hα"], object)
     added.coords["deep_wavelength"] = "deep_wavelength", [1.0, 2.0, 4.0], {"units": "Angstrom"}
-    lines = ["deep_lines_O_III_5007", "deep_lines_O_III_5007_2", "deep_lines_H"]
+    lines = ["deep_lines_O_III_5007", "deep_lines_O_III_5007_2", "deep_lines_Halpha"]
     for source in (saved(added, tmp_path / "added.zarr"), added.transpose().chunk(halo=100)):
         columns, about = exported(source, tmp_path, suffix, columns="default,deep_spectrum")
         assert list(columns) == ["halo_id", "age", *lines, "deep_spectrum"]
-        np.testing.assert_array_equal(columns["deep_lines_H"], values[:, 2])
+        np.testing.assert_array_equal(columns["deep_lines_Halpha"], values[:, 2])
         np.testing.assert_array_equal(columns["deep_spectrum"], values)
-        assert about["columns"]["deep_lines_H"]["labels"] == {"deep_line": "Hα"}
+        assert about["columns"]["deep_lines_Halpha"]["labels"] == {"deep_line": "Hα"}
         assert about["coordinates"]["deep_wavelength"]["values"] == [1, 2, 4]
+
+
+def test_names_that_differ_in_case_or_in_a_greek_letter_stay_apart(tmp_path):
+    values = np.arange(6.0).reshape(3, 2)
+    dataset = tiny().assign(HSC=(("halo", "line"), -values), hsc=(("halo", "line"), values))
+    dataset.coords["line"] = ["Hβ", "Hα"]
+    for wanted in ("hsc_Hbeta", "hsc_Hb*"):
+        columns, _ = exported(dataset, tmp_path, "fits", columns=wanted, where="hsc_Halpha > 2")
+        assert list(columns) == ["halo_id", "hsc_Hbeta"]
+        assert columns["hsc_Hbeta"].tolist() == [2, 4]
+    both, _ = exported(dataset, tmp_path, "fits", columns="hsc_Halpha,HSC_Halpha")
+    assert (both["hsc_Halpha"][0], both["HSC_Halpha_2"][0]) == (1, -1)
+    with pytest.raises(GalscaleError, match=r"Did you mean HSC\?"):
+        exported(dataset.drop_vars("hsc"), tmp_path, columns="hsc")
+
+
+def test_packed_arrays_are_exported_decoded(galaxies, tmp_path):
+    added = galaxies[["age"]].isel(halo=slice(3))
+    given = {"tau": [0.3, np.nan, 1.2], "gaps": [np.nan, 1.0, 2.0], "truth": [True, False, True]}
+    packing = {"tau": {"dtype": "int16", "scale_factor": 0.1, "_FillValue": -1}}
+    packing["gaps"] = {"_FillValue": -999.0}
+    added = added.assign({name: ("halo", values) for name, values in given.items()})
+    added.to_zarr(tmp_path / "added.zarr", encoding=packing, consolidated=False)
+    columns, about = exported(tmp_path / "added.zarr", tmp_path, "hdf5")
+    for name, values in given.items():
+        np.testing.assert_allclose(columns[name], values, rtol=1e-6, strict=True)
+        assert not about["columns"][name]
 
 
 def test_a_selected_label_is_kept(galaxies, tmp_path):

@@ -19,7 +19,15 @@ from galscale.engine.plan import Plan, size
 from galscale.errors import GalscaleError
 from galscale.pipeline.exportable import Exportable, as_plain, exportable
 from galscale.tables.formats import format_of, is_export
-from galscale.tables.layout import ROW, Column, Coordinate, Table, as_columns, choose
+from galscale.tables.layout import (
+    ROW,
+    Column,
+    Coordinate,
+    Table,
+    as_columns,
+    choose,
+    without_case_clashes,
+)
 from galscale.tables.where import Selection
 from galscale.version import __version__
 
@@ -120,7 +128,7 @@ def _describe(source: Exportable, columns: list[Column], selection: Selection | 
     }
     coordinates = [
         Coordinate(along[each.array].dims[0], each, each.of({each.array: source.whole(each.array)}))
-        for each in as_columns(along, {})
+        for each in without_case_clashes(as_columns(along, {}))
     ]
     # Such as the band of a Dataset in which one was selected.
     scalars = {name: source.whole(name) for name, a in source.arrays.items() if not a.dims}

@@ -15,7 +15,7 @@ from galscale.engine.passes import blocks
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.schema import VARIABLES
-from galscale.tables.layout import ROW, Array
+from galscale.tables.layout import PACKING, ROW, Array
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -72,16 +72,17 @@ def exportable(source: "PathLike | xr.Dataset") -> Exportable:
     store = Store.open(source)
     if any(ROW in dims[1:] for dims in store.dims.values()):  # a user saved it transposed
         return _of_dataset(store.dataset(), str(store))
-    arrays = {
-        name: Array(
-            store.dims[name],
-            shape,
-            store.read([name], slice(0))[name].dtype,
-            read_json(store.path / name / ROOT).get("attributes", {}),
-        )
-        for name, shape in store.shapes.items()
-    }
+    arrays = {name: _stored_array(store, name) for name in store.shapes}
     return Exportable(str(store), store.attrs, arrays, store.read)
+
+
+def _stored_array(store: Store, name: str) -> Array:
+    """As `Store.read` gives it: unpacked, so that no reader must unpack it again."""
+    attrs = read_json(store.path / name / ROOT).get("attributes", {})
+    # xarray may save booleans as bytes.
+    dtype = bool if attrs.get("dtype") == "bool" else store.read([name], slice(0))[name].dtype
+    attrs = {key: value for key, value in attrs.items() if key not in PACKING}
+    return Array(store.dims[name], store.shapes[name], np.dtype(dtype), attrs)
 
 
 def _of_dataset(dataset: Any, name: str) -> Exportable:

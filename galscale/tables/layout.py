@@ -5,8 +5,9 @@ import fnmatch
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from galscale.errors import GalscaleError
 from galscale.schema import FEATURES
 
 ROW = "halo"
+PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value")
+"""The attributes of the CF conventions that change what stored numbers mean."""
+
 _FEATURE_AXES = ("feature", "static_feature")
 _ENCODING = ("_FillValue", "coordinates", "dtype")  # xarray's notes to itself
 
@@ -90,24 +94,54 @@ class Table:
 
 
 class Names:
-    """Gives out names that are safe, and distinct even without letter case, in every format."""
+    """Gives out names that are safe in every format, and distinct.
 
-    def __init__(self, *taken: str) -> None:
-        self._taken = {name.lower() for name in taken}
+    By default they differ in more than letter case, which FITS ignores.
+    """
+
+    def __init__(self, *taken: str, fold: Callable[[str], str] = str.lower) -> None:
+        self._fold, self._taken = fold, set(map(fold, taken))
 
     def new(self, text: str) -> str:
         plain = re.sub(r"_*[^A-Za-z0-9_]+_*", "_", text).strip("_") or "unnamed"
-        numbered = (f"{plain}_{n}" for n in itertools.count(2))
-        name = next(n for n in itertools.chain([plain], numbered) if n.lower() not in self._taken)
-        self._taken.add(name.lower())
+        choices = itertools.chain([plain], (f"{plain}_{n}" for n in itertools.count(2)))
+        name = next(choice for choice in choices if self._fold(choice) not in self._taken)
+        self._taken.add(self._fold(name))
         return name
+
+
+def _spelt_out(text: str) -> str:
+    """With names for Greek letters, and without accents: Hβ becomes Hbeta."""
+
+    def spelt(letter: str) -> str:
+        greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(letter, ""))
+        if greek is None:
+            return "" if unicodedata.combining(letter) else letter
+        name = greek[2].lower().replace("lamda", "lambda")
+        return name if greek[1] == "SMALL" else name.title()
+
+    return "".join(map(spelt, unicodedata.normalize("NFKD", text)))
+
+
+def without_case_clashes(columns: list[Column]) -> list[Column]:
+    """The columns of one table. Of those that differ only in letter case, the later get numbers."""
+    first = {column.name.lower(): column for column in reversed(columns)}
+    names = Names(*first)
+    return [
+        column
+        if first[column.name.lower()] is column
+        else replace(column, name=names.new(column.name))
+        for column in columns
+    ]
 
 
 def as_columns(arrays: Mapping[str, Array], labels: Mapping[str, Sequence[str]]) -> list[Column]:
     """The arrays by row, split along the axes that have `labels`."""
-    names, columns = Names("coordinates"), []
-    # A whole array has the first claim to its name.
-    plain = {n: names.new(n) for n, a in arrays.items() if not labels.keys() & set(a.dims[1:])}
+    names, columns = Names("coordinates", fold=str), []
+    # A whole array has the first claim to its name, and first of all one that needs no respelling.
+    whole = [name for name, array in arrays.items() if not labels.keys() & set(array.dims[1:])]
+    whole.sort(key=lambda name: not (name.isascii() and name.isidentifier()))
+    plain = {name: names.new(_spelt_out(name)) for name in whole}
     for name, array in arrays.items():
         axes = array.dims[1:]
         choices: list[Any] = [range(len(labels[d])) if d in labels else [slice(None)] for d in axes]
@@ -115,7 +149,7 @@ def as_columns(arrays: Mapping[str, Array], labels: Mapping[str, Sequence[str]])
         dims, shape = tuple(array.dims[n] for n in kept), tuple(array.shape[n] for n in kept)
         for index in itertools.product(*choices):
             at = {dim: labels[dim][n] for dim, n in zip(axes, index, strict=True) if dim in labels}
-            title = plain.get(name) or names.new("_".join([name, *at.values()]))
+            title = plain.get(name) or names.new(_spelt_out("_".join([name, *at.values()])))
             attrs = _attributes(array, at) | ({"dims": list(dims)} if dims else {})
             columns.append(Column(title, name, index, dims, shape, _portable(array.dtype), attrs))
     return columns
@@ -152,18 +186,17 @@ def choose(columns: list[Column], wanted: str | Iterable[str] | None) -> list[Co
                 f"{column.array} has type {column.dtype} and cells of shape {column.shape}; only "
                 "numbers and booleans can be exported. Leave it out with --columns."
             )
-    return [*ids, *chosen.values()]
+    return without_case_clashes([*ids, *chosen.values()])
 
 
 def _matching(columns: list[Column], word: str) -> list[Column]:
     if word in ("default", "all"):
         return [column for column in columns if word == "all" or not column.shape]
     found = [column for column in columns if word in (column.name, column.array)]
-    pattern = word.lower()
     found = found or [
         column
         for column in columns
-        if any(fnmatch.fnmatchcase(name.lower(), pattern) for name in (column.name, column.array))
+        if any(fnmatch.fnmatchcase(name, word) for name in (column.name, column.array))
     ]
     if not found:
         raise GalscaleError(f"--columns has {word!r}. {no_such_column(word, columns)}")
@@ -171,7 +204,9 @@ def _matching(columns: list[Column], word: str) -> list[Column]:
 
 
 def no_such_column(name: str, columns: Sequence[Column]) -> str:
-    close = difflib.get_close_matches(name.lower(), [column.name for column in columns], 5)
+    names = dict.fromkeys(each for column in columns for each in (column.name, column.array))
+    close = [each for each in names if each.lower() == name.lower()]
+    close = close or difflib.get_close_matches(name.lower(), [c.name for c in columns], 5)
     arrays = dict.fromkeys(column.array for column in columns)
     guess = f"Did you mean {' or '.join(close)}? " if close else ""
     return f"There is no such column. {guess}The arrays are {', '.join(arrays)}."
