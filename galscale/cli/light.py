@@ -18,6 +18,7 @@ _OBSERVING = {
     "galaxies": path("a catalogue, or a file of anyone's histories"),
     "--name": option("N", str, "the prefix of the new arrays, as in N_magnitude"),
     "--out": option("GALAXIES", str, "the new catalogue, for a file of histories"),
+    "--remove": switch("delete the observation of this --name, and add nothing"),
     **LIBRARY,
     **_FSPS,
     "--bands": option("LIST", str, "sedpy's names or two-column files, or none (default: SDSS's)"),

@@ -1,6 +1,6 @@
 """The stages as functions of xarray Datasets. Each is lazy if its input is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
 
@@ -18,10 +18,11 @@ from galscale.model.folder import Model, load_model
 from galscale.model.inputs import Labels
 from galscale.pipeline import galaxies as steps
 from galscale.pipeline.compatibility import catalogue_attributes, check_fit, model_attributes
+from galscale.pipeline.conventions import standard
 from galscale.pipeline.description import Description, describe
 from galscale.pipeline.galaxies import AMPLITUDES, STATISTICS, CorrectionSettings
 from galscale.pipeline.statistics import borrowed_statistics
-from galscale.schema import FILTERS, GALAXY_TYPES, HISTORIES, LIGHT_VARIABLES, SHARED_VARIABLES
+from galscale.schema import FILTERS, GALAXY_TYPES, HISTORIES, SHARED_VARIABLES
 
 _SAME_TIMES = 0.1  # other cosmologies give the same bins other ages
 
@@ -39,12 +40,13 @@ def require(dataset: xr.Dataset, *names: str) -> None:
 
 
 def time_edges(dataset: xr.Dataset) -> np.ndarray:
-    ends = np.asarray(dataset["time"], float)
+    ends = np.asarray(standard("time", dataset["time"]), float)
     if "scale_factors" in dataset.attrs:  # spares a lazy dataset the reading of time_start
         edges = Description.of(dataset.attrs).grid.edges
         if len(ends) == len(edges) - 1 and np.allclose(ends, edges[1:]):
             return edges
-    starts = np.asarray(dataset.get("time_start", np.append(0, ends[:-1])), float)
+    starts = standard("time_start", dataset.get("time_start", np.append(0, ends[:-1])))
+    starts = np.asarray(starts, float)
     if not np.allclose(starts[1:], ends[:-1]) or not (starts < ends).all():
         raise GalscaleError(
             "Expected `time` (each bin's end) and `time_start` in Gyr since the Big Bang, "
@@ -53,10 +55,32 @@ def time_edges(dataset: xr.Dataset) -> np.ndarray:
     return np.append(starts[0], ends)
 
 
-def without_light(dataset: xr.Dataset, name: str | None) -> xr.Dataset:
-    """The dataset without its own light, or without the observation of this name."""
-    variables = [*LIGHT_VARIABLES, "flags"] if name else LIGHT_VARIABLES
-    bare = dataset.drop_vars([prefixed(name or "", each) for each in variables], errors="ignore")
+def _light_of(dataset: xr.Dataset, name: str | None) -> list[str]:
+    """What galscale computed, by the dataset's attributes. Other such names are the user's."""
+    if name is None:
+        settings = dataset.attrs.get("observation", {})
+    elif (settings := dataset.attrs.get("observations", {}).get(name)) is None:
+        return []
+    dust = settings.get("dust")
+    made = {
+        ("stellar_mass", *["flags"] * bool(name)): True,
+        ("magnitude", "band"): settings.get("bands", True),
+        ("line_luminosity", "line"): settings.get("lines", True),
+        ("spectrum", "wavelength"): settings.get("spectra"),
+        steps.DEPTHS: dust and not dust["depths"],
+        ("redshift_space_position",): settings.get("redshift_space"),
+    }
+    return [prefixed(name or "", each) for names in made if made[names] for each in names]
+
+
+def without_light(dataset: xr.Dataset, name: str | None, also: Iterable[str] = ()) -> xr.Dataset:
+    """The dataset without its own light, or without the observation of this name.
+
+    Labels stay while a variable of the user's lies along them.
+    """
+    names = {*_light_of(dataset, name), *also} & dataset.variables.keys()
+    used = {dim for n, each in dataset.variables.items() if n not in names for dim in each.dims}
+    bare = dataset.drop_vars(names - used)
     attrs = dict(dataset.attrs)
     if name is None:
         attrs.pop("observation", None)
@@ -142,7 +166,11 @@ def correct(
     if stage == "predicted":
         return histories
     attrs = model_attributes(trained) | asdict(settings) | {"filters": list(settings.filters)}
-    rows = RowBlocks(histories, ["halo_id", "is_central", "flags", *names, *AMPLITUDES.values()])
+    converted = {n: (histories[n].dims, standard(n, histories[n])) for n in names}
+    rows = RowBlocks(
+        histories.assign(converted),
+        ["halo_id", "is_central", "flags", *names, *AMPLITUDES.values()],
+    )
     results = [rows.call(partial(_modify, trained, edges, settings), b) for b in rows.blocks]
     stale = [*AMPLITUDES.values(), "metallicity"]
     corrected = histories.drop_vars(stale, errors="ignore").assign_attrs(attrs)

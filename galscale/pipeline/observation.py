@@ -14,6 +14,7 @@ from galscale.light.build import find_bands, tabulate
 from galscale.light.frame import Frame, RedshiftSpace
 from galscale.light.libraries import load_library
 from galscale.pipeline import galaxies as steps
+from galscale.pipeline.conventions import axis_names
 from galscale.pipeline.observe_request import Request, cosmology_of, dust_of, frame_of, spectra_of
 from galscale.pipeline.observed_attributes import K_CORRECTION, array_attributes
 from galscale.schema import AXES, HISTORIES
@@ -25,18 +26,24 @@ _HIGHEST_METALLICITY = 0.5
 
 
 class Observation:
-    """A request, checked and tabulated for galaxies with these time bins and attributes."""
+    """A request, checked and tabulated for galaxies with these time bins and attributes.
 
-    def __init__(self, request: Request, edges: np.ndarray, attrs: Mapping[str, Any]) -> None:
+    `axes` label the columns of their positions, if those may be other than x, y and z.
+    """
+
+    def __init__(
+        self, request: Request, edges: np.ndarray, attrs: Mapping[str, Any], axes: Any = None
+    ) -> None:
         (dust, self.depths), spectra = dust_of(request), spectra_of(request)
-        distant = request.redshift is not None or request.redshift_space is not None
+        distant = request.distant
         cosmology = cosmology_of(attrs, distant)
         epoch = round(1 / max(float(cosmology.scale_factor(edges[-1])), 1e-9) - 1, 6) + 0.0
         frame, bands = frame_of(request, cosmology, epoch), find_bands(request.bands)
         self.shift = None
         if request.redshift_space is not None:
-            check_choice("--redshift-space", request.redshift_space, AXES)
-            axis = AXES.index(request.redshift_space)
+            self._axes = AXES if axes is None else axis_names(axes)
+            check_choice("--redshift-space", request.redshift_space, self._axes)
+            axis = self._axes.index(request.redshift_space)
             self.shift = RedshiftSpace(axis, epoch, cosmology, attrs.get("box_size"))
 
         populations = load_library(request.library, request.fsps)
@@ -87,7 +94,7 @@ class Observation:
         if self.table.spectra:
             shapes["spectrum"] = self.table.spectra.wavelengths.shape
         if self.shift:
-            shapes["redshift_space_position"] = (len(AXES),)
+            shapes["redshift_space_position"] = (len(self._axes),)
         return shapes | dict.fromkeys(self.depths, ())
 
     @property

@@ -14,10 +14,11 @@ from galscale.engine.passes import Runner, RunOptions
 from galscale.errors import GalscaleError
 from galscale.light import DEFAULT_BANDS
 from galscale.light.libraries import FspsParameters, load_library, read_saved, save_library
+from galscale.pipeline.datasets import without_light
 from galscale.pipeline.history_arrays import as_dataset
 from galscale.pipeline.observe_datasets import observe_dataset
 from galscale.pipeline.observe_request import Request
-from galscale.pipeline.observe_stores import observe_file, observe_store
+from galscale.pipeline.observe_stores import observe_file, observe_store, remove_observation
 
 log = logging.getLogger("galscale")
 
@@ -27,6 +28,7 @@ def observe(
     *,
     name: str | None = None,
     out: PathLike | None = None,
+    remove: bool = False,
     library: PathLike = "popstar",
     fsps: FspsParameters | None = None,
     bands: Any = DEFAULT_BANDS,
@@ -55,6 +57,8 @@ def observe(
     ----------
     name
         A prefix for the results and their dimensions. A Dataset's own light is replaced without it.
+    remove
+        Take the observation `name` away, whatever its other settings were.
     library, fsps
         "popstar", "fsps", or a table from `library` or a DSPS grid; and parameters for "fsps".
     bands
@@ -76,6 +80,8 @@ def observe(
         "x", "y" or "z": the line of sight for `redshift_space_position`.
     """
     given = locals()
+    if remove and not name:
+        raise GalscaleError("--remove takes one observation away. Say which, as in --name sdss.")
     request = Request(**{field: given[field] for field in Request.__annotations__})
     if not isinstance(galaxies, str | os.PathLike):
         if unused := [*options, *(["out"] if out else [])]:
@@ -83,11 +89,20 @@ def observe(
                 f"observe was given {', '.join(unused)}, which it does not take for data in "
                 "memory. Check the spelling, or give the path of a catalogue or a file of arrays."
             )
+        if remove:
+            return _without(as_dataset(galaxies), str(name))
         return observe_dataset(as_dataset(galaxies), request, name or None)
 
     runner, path = Runner(**options), as_path(galaxies)
+    if remove and out is not None:  # as in the command that made it
+        path, out = as_path(out), None
     root = read_json(path / ROOT)
     is_store = "galscale" in root.get("attributes", {}) or (path / MANIFEST).exists()
+    if remove:
+        if not is_store:
+            raise GalscaleError(f"{path} is not a catalogue. Give the one that holds {name}_*.")
+        remove_observation(path, str(name), runner.dry_run)
+        return path
     if out is not None and not is_store:
         observe_file(path, as_path(out), request, name or None, runner)
         return as_path(out)
@@ -100,6 +115,13 @@ def observe(
         )
     observe_store(path, request, name, runner)
     return path
+
+
+def _without(galaxies: xr.Dataset, name: str) -> xr.Dataset:
+    if name not in (names := galaxies.attrs.get("observations", ())):
+        found = ", ".join(names) or "none"
+        raise GalscaleError(f"The dataset has no observation named {name!r}; it has {found}.")
+    return without_light(galaxies, name)
 
 
 def library(

@@ -13,7 +13,9 @@ from galscale.errors import GalscaleError
 from galscale.light.dust import Dust
 from galscale.light.frame import Frame
 from galscale.light.spectra import Spectra, checked_wavelengths
+from galscale.light.units import in_unit, split_quantity, stated_unit
 from galscale.pipeline import galaxies as steps
+from galscale.pipeline.optical_depths import check_unit
 from galscale.timegrid import PLANCK_2015, SAME_EPOCH, Cosmology
 
 log = logging.getLogger("galscale")
@@ -39,6 +41,11 @@ class Request:
     igm: bool
     redshift_space: str | None
 
+    @property
+    def distant(self) -> bool:
+        """Whether the results depend on the cosmology."""
+        return self.redshift is not None or self.redshift_space is not None
+
 
 def _depth(option: str, given: Any) -> Any:
     """A float, the name of a variable, the Path of an .npy file, or an array."""
@@ -49,6 +56,9 @@ def _depth(option: str, given: Any) -> Any:
             return float(str(given))
         except ValueError:
             return str(given)
+    check_unit(option, stated_unit(getattr(given, "attrs", {})), split_quantity(given)[1])
+    if getattr(getattr(given, "index", None), "name", None) == "halo_id":  # a pandas Series
+        given = given.to_xarray()
     values = given if hasattr(given, "dtype") else np.asarray(given)
     if values.dtype.kind not in "fiu":
         raise GalscaleError(
@@ -61,7 +71,9 @@ def _depth(option: str, given: Any) -> Any:
 def dust_of(request: Request) -> tuple[Dust | None, dict[str, Any]]:
     """The model, and where each of the galaxies' own depths comes from, if they have any."""
     shape: dict[str, Any] = {"curve": request.dust_curve, "slope": request.dust_slope}
-    shape["birth_cloud_age"] = request.birth_cloud_age
+    if request.birth_cloud_age is not None:
+        age = in_unit("--birth-cloud-age", request.birth_cloud_age, "Myr")
+        shape["birth_cloud_age"] = float(age)
     shape = {name: value for name, value in shape.items() if value is not None}
     if request.dust is None and request.birth_cloud_dust is None:
         if shape:

@@ -1,0 +1,60 @@
+"""Users' arrays, brought to galscale's conventions: unpacked, in its units, and with known axes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from galscale.errors import GalscaleError
+from galscale.light.units import in_unit, split_quantity
+from galscale.schema import AXES, HISTORIES, VARIABLES
+from galscale.tables.layout import PACKING
+
+SETTINGS = {"hubble": "100 km / (Mpc s)", "box_size": "Mpc"}
+SETTINGS |= dict.fromkeys(("omega_matter", "omega_baryon", "omega_curvature"), "")
+"""A simulation's, with their units."""
+
+UNITS = {n: VARIABLES[n].unit for n in (*HISTORIES, "position", "velocity", "time", "time_start")}
+UNITS |= SETTINGS | {"time_edges": "Gyr"}
+
+
+def standard(name: str, values: Any) -> Any:
+    """The bare numbers of any array, lazy if it is. Ids stay as they are."""
+    attrs = dict(getattr(values, "attrs", {}))
+    if name != "halo_id" and attrs.keys() & PACKING:
+        dims = [f"dim_{n}" for n in range(values.ndim)]
+        packed = xr.Dataset({"values": (dims, split_quantity(values)[0], attrs)})
+        values = xr.decode_cf(packed, decode_times=False, decode_timedelta=False)["values"]
+    if name in UNITS:
+        return in_unit(name, values, UNITS[name])
+    return split_quantity(values)[0]
+
+
+def settings_in(arrays: Mapping[Any, Any], where: str) -> dict[str, float]:
+    """The cosmology and the size of the box, as far as they are there."""
+    given = {name: arrays[name] for name in SETTINGS if arrays.get(name) is not None}
+    stated = {name: np.ravel(standard(name, values)) for name, values in given.items()}
+    for name, values in stated.items():
+        if values.size != 1 or values.dtype.kind not in "fiu":
+            raise GalscaleError(
+                f"{where} has {values.size} values of {name}, of type {values.dtype}; expected one "
+                "number."
+            )
+    return {name: float(values[0]) for name, values in stated.items()}
+
+
+def axis_names(labels: Any) -> tuple[str, ...]:
+    """What the columns of `position` are, from the labels of `axis`. Numbers count x, y, z."""
+    labels = np.ravel(labels)
+    if labels.dtype.kind in "iu" and len(labels) == len(AXES) and (labels[1:] > labels[:-1]).all():
+        return AXES
+    names = tuple(
+        (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).lower()
+        for label in labels.tolist()
+    )
+    if len(set(names) & set(AXES)) != len(names):
+        raise GalscaleError(
+            f"axis has the labels {labels.tolist()}; expected x, y and z. Set them."
+        )
+    return names
