@@ -110,6 +110,7 @@ def paint(
             rows = blocks(int(first_rows[-1]), output.block_size)
             needed = {n for block in damaged for n in input_blocks(first_rows, rows[block])}
             output.run("predict", predict, sorted(needed))
+        store.check_unchanged()
         count = _report_selection(int(first_rows[-1]), len(store), min_mass)
 
         constants = labels(description.grid, shapes) | {"band": table.bands, "line": table.lines}
