@@ -162,3 +162,13 @@ def test_a_users_variables_are_not_taken_for_light(plain):
     xr.testing.assert_identical(galscale.observe(own).before.variable, own.before.variable)
     with pytest.raises(GalscaleError, match="before has other values of band"):
         galscale.observe(own, bands="hsc_g")
+
+
+def test_correct_converts_units_too(synthetic_halos):
+    smooth = galscale.predict(galscale.open(synthetic_halos).isel(halo=slice(20)), "starter").load()
+    rates = (smooth.sfr_history.astype(float) * 1e9).assign_attrs(units="Msun/Gyr")
+    found, expected = (
+        galscale.correct(each, "starter", stage="modified").sfr_history
+        for each in (smooth.assign(sfr_history=rates), smooth)
+    )
+    xr.testing.assert_identical(found, expected)
