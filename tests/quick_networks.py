@@ -10,4 +10,5 @@ def shorten(monkeypatch):
 
 def leave_untrained(monkeypatch):
     shorten(monkeypatch)
-    monkeypatch.setattr("galscale.model.fitting._epoch_function", lambda *_: len)
+    monkeypatch.setattr("galscale.model.fitting._epoch_function", lambda *_: lambda *_: None)
+    monkeypatch.setattr("galscale.model.fitting._trainers", {})

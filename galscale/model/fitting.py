@@ -5,7 +5,9 @@ the weights, the optimiser's averages and the losses are all the state there is.
 """
 
 import math
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +15,15 @@ import numpy as np
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.model.checkpoint import Checkpoint
-from galscale.model.network import build_network, describe_network, export_network, keras, tf
+from galscale.model.exported import Exported
+from galscale.model.network import (
+    Shapes,
+    build_network,
+    describe_network,
+    export_network,
+    keras,
+    tf,
+)
 from galscale.model.predictor import Network
 from galscale.model.quantile import Transform
 from galscale.model.runtime import Runtime
@@ -24,6 +34,9 @@ _DECAY_EPOCHS = 10
 _PATIENCE = 10
 _BATCH = 32
 _PROBE_ROWS = 200
+_MOST_TRAINERS = 4
+
+_trainers: dict[str, "Trainer"] = {}
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,10 @@ class Examples:
     def __len__(self) -> int:
         return len(self.targets)
 
+    @property
+    def shapes(self) -> Shapes:
+        return {name: values.shape[1:] for name, values in self.inputs.items()}
+
 
 def _batches(count: int, seed: int, epoch: int) -> np.ndarray:
     """(batch, row). Batches of one size compile once; the rows left over change with the epoch."""
@@ -44,10 +61,8 @@ def _batches(count: int, seed: int, epoch: int) -> np.ndarray:
 
 
 def _epoch_function(
-    network: keras.Model, optimiser: keras.Optimizer, examples: Examples
-) -> Callable[[np.ndarray], None]:
-    tensors = tf.nest.map_structure(tf.constant, (examples.inputs, examples.targets))
-
+    network: keras.Model, optimiser: keras.Optimizer
+) -> Callable[[tuple, np.ndarray], None]:
     @tf.function(jit_compile=True, autograph=False)
     def step(inputs: dict[str, tf.Tensor], targets: tf.Tensor) -> None:
         with tf.GradientTape() as tape:
@@ -61,8 +76,7 @@ def _epoch_function(
 
         tf.while_loop(lambda number: number < batches.shape[0], take_step, [0])
 
-    traced = tf.function(epoch, autograph=False)
-    return lambda batches: traced(tensors, batches)
+    return tf.function(epoch, autograph=False)
 
 
 def _is_done(losses: list[float], epochs: int) -> bool:
@@ -72,6 +86,84 @@ def _is_done(losses: list[float], epochs: int) -> bool:
 
 def _named(prefix: str, arrays: list[np.ndarray]) -> Columns:
     return {f"{prefix}.{number}": np.asarray(values) for number, values in enumerate(arrays)}
+
+
+class Trainer:
+    """One network, its optimiser and their compiled step, which any number of fits can share."""
+
+    def __init__(self, network: keras.Model) -> None:
+        self.network, self._optimiser = network, keras.optimizers.RMSprop(_LEARNING_RATE)
+        self._optimiser.build(network.trainable_variables)
+        self._unused = [variable.numpy() for variable in self._optimiser.variables]
+        self._run_epoch = _epoch_function(network, self._optimiser)
+
+    @classmethod
+    def shared(cls, network: keras.Model) -> "Trainer":
+        """This thread's trainer for networks of that build, set to the weights of `network`.
+
+        Compiling takes longer than a small fit does.
+        """
+        graph = describe_network(network)
+        key = repr((threading.get_ident(), graph.layers, [each.shape for each in graph.weights]))
+        trainer = _trainers.pop(key, None) or cls(network)
+        for oldest in list(_trainers)[:-_MOST_TRAINERS]:
+            _trainers.pop(oldest, None)
+        _trainers[key] = trainer
+        trainer._restore([*network.get_weights(), *trainer._unused])
+        return trainer
+
+    @property
+    def _variables(self) -> list[keras.Variable]:
+        return [*self.network.variables, *self._optimiser.variables]
+
+    def _restore(self, state: list[np.ndarray]) -> None:
+        for variable, values in zip(self._variables, state, strict=True):
+            variable.assign(values)
+
+    def fit(
+        self,
+        training: Examples,
+        validation: Examples,
+        *,
+        epochs: int,
+        seed: int,
+        checkpoint: Checkpoint,
+        on_epoch: Callable[[list[float]], object] = len,
+    ) -> tuple[Exported, list[float]]:
+        """The network of the best epoch, and the validation loss of every epoch.
+
+        It goes on from `checkpoint`, if that is there, and writes it after every epoch.
+        """
+        network, variables = self.network, self._variables
+        best, losses = network.get_weights(), list[float]()
+        if (saved := checkpoint.read()) is not None:
+            self._restore([saved[f"state.{number}"] for number in range(len(variables))])
+            best = [saved[f"best.{number}"] for number in range(len(best))]
+            losses = saved["losses"].tolist()
+            on_epoch(losses)
+
+        tables = tf.nest.map_structure(tf.constant, (training.inputs, training.targets))
+        graph = describe_network(network)
+        while not _is_done(losses, epochs):
+            self._optimiser.learning_rate = _LEARNING_RATE * math.exp(-len(losses) / _DECAY_EPOCHS)
+            self._run_epoch(tables, _batches(len(training), seed, len(losses)))
+            weights = network.get_weights()
+            predicted = Runtime(replace(graph, weights=weights))(validation.inputs)
+            loss = float(np.mean(np.square(predicted - validation.targets, dtype=float)))
+            if loss < min(losses, default=math.inf):
+                best = weights
+            losses.append(loss if math.isfinite(loss) else math.inf)
+            state = _named("state", [variable.numpy() for variable in variables])
+            checkpoint.write(state | _named("best", best) | {"losses": np.array(losses)})
+            on_epoch(losses)
+        return replace(graph, weights=best), losses
+
+
+def use_one_thread() -> None:
+    """Dask does not limit TensorFlow's threads. Once they have started, nothing can."""
+    with suppress(RuntimeError):
+        tf.config.threading.set_intra_op_parallelism_threads(1)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
 
 
 def fit_network(
@@ -84,39 +176,13 @@ def fit_network(
     checkpoint: Checkpoint,
     on_epoch: Callable[[list[float]], None],
 ) -> tuple[Network, list[float]]:
-    """The network of the best epoch, and the validation loss of every epoch.
-
-    It goes on from `checkpoint`, if that is there, and writes it after every epoch.
-    """
-    shapes = {name: values.shape[1:] for name, values in training.inputs.items()}
-    network = build_network(shapes, training.targets.shape[1], seed)
-    optimiser = keras.optimizers.RMSprop(_LEARNING_RATE)
-    optimiser.build(network.trainable_variables)
-    variables = [*network.variables, *optimiser.variables]
-    best, losses = network.get_weights(), list[float]()
-    if (saved := checkpoint.read()) is not None:
-        for number, variable in enumerate(variables):
-            variable.assign(saved[f"state.{number}"])
-        best = [saved[f"best.{number}"] for number in range(len(best))]
-        losses = saved["losses"].tolist()
-        on_epoch(losses)
-
-    run_epoch, graph = _epoch_function(network, optimiser, training), describe_network(network)
-    while not _is_done(losses, epochs):
-        optimiser.learning_rate = _LEARNING_RATE * math.exp(-len(losses) / _DECAY_EPOCHS)
-        run_epoch(_batches(len(training), seed, len(losses)))
-        weights = network.get_weights()
-        predicted = Runtime(replace(graph, weights=weights))(validation.inputs)
-        loss = float(np.mean(np.square(predicted - validation.targets, dtype=float)))
-        if loss < min(losses, default=math.inf):
-            best = weights
-        losses.append(loss if math.isfinite(loss) else math.inf)
-        state = _named("state", [variable.numpy() for variable in variables])
-        checkpoint.write(state | _named("best", best) | {"losses": np.array(losses)})
-        on_epoch(losses)
-
+    """`Trainer.fit` of the paper's network, with its export checked."""
+    network = build_network(training.shapes, training.targets.shape[1], seed)
+    best, losses = Trainer(network).fit(
+        training, validation, epochs=epochs, seed=seed, checkpoint=checkpoint, on_epoch=on_epoch
+    )
     if math.isinf(min(losses)):
         raise GalscaleError("Training diverged. Try another --seed.")
-    network.set_weights(best)
+    network.set_weights(best.weights)
     probe = {name: values[:_PROBE_ROWS] for name, values in training.inputs.items()}
     return Network(export_network(network, probe), targets), losses

@@ -5,6 +5,7 @@ Importing this module imports TensorFlow, which takes seconds: only training doe
 
 import itertools
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -23,6 +24,7 @@ _RECURRENT_WIDTH = 33
 _INPUT_GAIN, _STATE_GAIN = 0.4, 0.9
 _OFFSET, _READOUT_GAIN = 2.0, 0.3
 _WIDENING = [width for width in range(45, 69, 3) for _ in range(3)] + [69, 69]
+_REDUCED_BRANCH, _REDUCED_TRUNK = 5, 15
 _KINDS = {
     keras.layers.InputLayer: "input",
     keras.layers.Dense: "dense",
@@ -34,8 +36,12 @@ Shapes = dict[str, tuple[int, ...]]
 """Of one halo's inputs: "temporal" (time, feature) and "static" (feature), or just one of them."""
 
 
+def _layer_seeds(seed: int) -> Iterator[int]:
+    return itertools.count(seed % 2**20 * 2**10)
+
+
 def build_network(shapes: Shapes, outputs: int, seed: int = 0, unroll: bool = False) -> keras.Model:
-    seeds = itertools.count(seed % 2**20 * 2**10)
+    seeds = _layer_seeds(seed)
 
     def initial(gain: float = 1.0) -> keras.Initializer:
         return keras.initializers.Orthogonal(gain, seed=next(seeds))
@@ -66,6 +72,36 @@ def build_network(shapes: Shapes, outputs: int, seed: int = 0, unroll: bool = Fa
     network = keras.Model(inputs, dense(hidden, [outputs] * 2, activation=None))
     _start_shallow(network)
     return network
+
+
+def build_reduced(shapes: Shapes, outputs: int, seed: int = 0) -> keras.Model:
+    """The semi-recurrent network of §4.4, or its dense one if there is no "temporal" input.
+
+    They start as Keras would start them. `_start_shallow` would hide what they are there to
+    show, which is how much each depends on its first weights.
+    """
+    seeds = _layer_seeds(seed)
+
+    def initial() -> keras.Initializer:
+        return keras.initializers.GlorotUniform(seed=next(seeds))
+
+    def deepened(layer: tf.Tensor, depth: int) -> tf.Tensor:
+        for _ in range(depth):
+            layer = keras.layers.Dense(layer.shape[-1], "elu", kernel_initializer=initial())(layer)
+        return layer
+
+    inputs = {name: keras.Input(shape, name=name) for name, shape in shapes.items()}
+    trunk = inputs["static"]
+    if "temporal" in inputs:
+        state = keras.layers.SimpleRNN(
+            shapes["temporal"][0],
+            activation="elu",
+            kernel_initializer=initial(),
+            recurrent_initializer=keras.initializers.Orthogonal(seed=next(seeds)),
+        )(inputs["temporal"])
+        trunk = keras.layers.Concatenate()([deepened(b, _REDUCED_BRANCH) for b in (state, trunk)])
+    readout = keras.layers.Dense(outputs, kernel_initializer=initial())
+    return keras.Model(inputs, readout(deepened(trunk, _REDUCED_TRUNK)))
 
 
 def _sources(layer: keras.Layer) -> list[keras.Layer]:

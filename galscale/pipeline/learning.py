@@ -26,7 +26,7 @@ class Learned:
     record: dict[str, Any]
 
 
-def _targets(sample: Columns, edges: np.ndarray) -> dict[str, Columns]:
+def network_targets(sample: Columns, edges: np.ndarray) -> dict[str, Columns]:
     """Each network's outputs, as (halo, column) arrays. What has no stars is NaN."""
     summary = summarise_block(sample, edges)
     stars = np.where(summary["formed_mass"] > 0, np.float32(1), np.nan)[:, None]
@@ -38,6 +38,24 @@ def _targets(sample: Columns, edges: np.ndarray) -> dict[str, Columns]:
     scalars["age"] = summary["age"][:, None] * stars
     amplitudes = {AMPLITUDES[name]: np.abs(np.fft.rfft(h)) for name, h in histories.items()}
     return {"history": histories | scalars, "amplitude": amplitudes}
+
+
+def split_rows(sample: Columns) -> list[np.ndarray]:
+    return [np.flatnonzero(sample["split"] == split) for split in (TRAINING, VALIDATION, TEST)]
+
+
+def random_keys(sample: Columns) -> np.ndarray:
+    """For `keyed_uniform`. Ids repeat between stores."""
+    return sample["halo_id"] ^ (sample["store"] << 56)
+
+
+def scored_targets(targets: Columns, rows: list[np.ndarray]) -> tuple[Transform, list[np.ndarray]]:
+    """One network's transform, and the Gaussian scores of its training and validation rows."""
+    table = np.hstack(list(targets.values()))
+    names = [name for name, values in targets.items() for _ in range(values.shape[1])]
+    kinds = {name: "vector" if name in HISTORIES else "scalar" for name in targets}
+    transform = Transform.fit(table[rows[TRAINING]], names, kinds)
+    return transform, [transform.forward(table, each).values for each in rows[:TEST]]
 
 
 @dataclass(frozen=True)
@@ -53,14 +71,13 @@ class Learner:
     runner: Runner
 
     def __call__(self, kind: str, sample: Columns, features: list[str]) -> Learned:
-        rows = [np.flatnonzero(sample["split"] == split) for split in (TRAINING, VALIDATION, TEST)]
+        rows = split_rows(sample)
         cubes = {cube: sample[cube][rows[TRAINING]] for cube in self.labels}
         encoder = Encoder.fit(cubes, self.labels, features)
         del cubes
         encoded = [encoder(sample, self.labels, each) for each in rows]
         inputs = [each.inputs for each in encoded]
-        # Ids repeat between stores.
-        keys = sample["halo_id"] ^ (sample["store"] << 56)
+        keys = random_keys(sample)
         shown = inputs[:TEST]
         if self.optional:
             shown = [{cube: values.copy() for cube, values in each.items()} for each in shown]
@@ -68,7 +85,7 @@ class Learner:
                 mask_optional(each, encoder.labels, self.optional, keys[members], self.seed)
 
         networks, losses = {}, {}
-        for name, targets in _targets(sample, self.edges).items():
+        for name, targets in network_targets(sample, self.edges).items():
             networks[name], losses[name] = self._fit(f"{kind} {name}", targets, shown, rows)
 
         true = np.stack([sample[name] for name in HISTORIES if name in sample], axis=1)
@@ -92,14 +109,8 @@ class Learner:
     ) -> tuple[Network, list[float]]:
         from galscale.model.fitting import Examples, fit_network
 
-        table = np.hstack(list(targets.values()))
-        names = [name for name, values in targets.items() for _ in range(values.shape[1])]
-        kinds = {name: "vector" if name in HISTORIES else "scalar" for name in targets}
-        transform = Transform.fit(table[rows[TRAINING]], names, kinds)
-        training, validation = (
-            Examples(inputs[split], transform.forward(table, rows[split]).values)
-            for split in (TRAINING, VALIDATION)
-        )
+        transform, scores = scored_targets(targets, rows)
+        training, validation = map(Examples, inputs, scores)
         with self.runner.bar(f"{label} network", self.epochs, "epoch") as bar:
 
             def on_epoch(losses: list[float]) -> None:
