@@ -109,7 +109,7 @@ class Trainer:
         for oldest in list(_trainers)[:-_MOST_TRAINERS]:
             _trainers.pop(oldest, None)
         _trainers[key] = trainer
-        trainer._restore([*network.get_weights(), *trainer._unused])
+        trainer._restore([*(each.numpy() for each in network.variables), *trainer._unused])
         return trainer
 
     @property
