@@ -122,7 +122,11 @@ def describe_ablation(
             "Mean star formation histories by halo mass: the median and quartiles of the runs, as "
             "in the paper's Fig. 12. The accretion rate is scaled to the true history's area.",
         )
-        report.figure(f"{kind}_losses", _losses(metrics), "The validation loss of every run.")
+        report.figure(
+            f"{kind}_losses",
+            _losses(metrics),
+            "The validation loss of every run: the mean squared error in Gaussian scores.",
+        )
 
 
 def _mean_histories(metrics: dict[str, Any], widths: np.ndarray) -> Figure:
@@ -152,9 +156,10 @@ def _losses(metrics: dict[str, Any]) -> Figure:
     figure, (axes,) = style.panels(1, width=5)
     for series, (name, network) in enumerate(metrics["networks"].items(), 1):
         for run, losses in enumerate(network["validation_losses"]):
-            look = style.marks(series) | {"linewidth": 1, "markevery": [int(np.argmin(losses))]}
+            look = style.marks(series)
+            look.update(linewidth=1, markevery=[int(np.argmin(losses))])
             axes.plot(np.arange(len(losses)) + 1, losses, label=None if run else name, **look)
-    axes.set(xlabel="epoch", ylabel="mean squared error [Gaussian scores]")
+    axes.set(xlabel="epoch", ylabel="validation loss")
     axes.locator_params(axis="x", integer=True)
     axes.legend(title="marked at the best epoch", title_fontsize=8)
     return figure

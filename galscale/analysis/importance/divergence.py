@@ -93,7 +93,7 @@ def measure_relations(
     histories: np.ndarray, true: np.ndarray, log_mass: np.ndarray, edges: np.ndarray
 ) -> Columns:
     """All that the report needs of one run's held-out galaxies, as "quantity.measure"."""
-    truths, bins, measured = log_quantities(true, edges), mass_bins(log_mass)[1], {}
+    truths, bins, measured = log_quantities(true, edges), mass_bins(log_mass)[1], Columns()
     low, high = middle_masses(log_mass)
     middle = (log_mass >= low) & (log_mass <= high)
     for name, values in log_quantities(histories, edges).items():
