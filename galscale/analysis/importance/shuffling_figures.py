@@ -65,7 +65,7 @@ def scores(metrics: dict[str, Any], labels: dict[str, str], headings: dict[str, 
         axes.set(xlabel=headings[score], ylim=(len(groups) - 0.4, -0.6))
         axes.locator_params(axis="x", nbins=4)
         if score == "error":
-            axes.set_xlim(left=0)
+            axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
         else:
             axes.set_xlim(-2.1, max(0.1, axes.get_xlim()[1]))
         if not row:
