@@ -16,7 +16,7 @@ _FEWEST_HOSTS = 20
 _FEWEST_CLASSIFIED = 50  # with fewer the trees can hardly split, and 0.5 would mean nothing
 
 # In cross-validation each galaxy both trains and is tested, so each chance likeness between two
-# of them counts twice. Resampling the tested ones sees it once.
+# of them counts up to twice. Resampling the tested ones sees it once.
 _CROSS_VALIDATION_FACTOR = 2**0.5
 
 Score = dict[str, float]
