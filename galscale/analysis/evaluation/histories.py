@@ -45,7 +45,7 @@ def write(report: Report, comparisons: list[Comparison]) -> None:
         caption = f"Mean {_NAMES[name]} histories, in bins of halo mass. {RANGES}"
         show(report, f"mean_{name}", rows, caption)
     for name in histories:
-        caption = f"The {_NAMES[name]} histories of galaxies drawn at random from each mass bin."
+        caption = f"Random {_NAMES[name]} histories, by halo_id and, in brackets, true log M*."
         show(report, f"sample_{name}", (_samples(each, name) for each in comparisons), caption)
 
     if len(frequencies(comparisons[0].edges)) < 2:
@@ -90,8 +90,8 @@ def _samples(comparison: Comparison, name: str) -> list[Lines]:
     times = bin_centres(comparison.edges)
     return [
         Lines(
-            f"{comparison.title[:-1]} {comparison.haloes['halo_id'][row]}, "
-            f"log M* = {comparison.true['log_mass'][row]:.1f}",
+            f"{comparison.title[:-1]} {comparison.haloes['halo_id'][row]} "
+            f"({comparison.true['log_mass'][row]:.1f})",
             _TIME,
             LABELS[name],
             {

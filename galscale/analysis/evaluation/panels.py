@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_MOST_TICKS = 5
 _FEW_POINTS = 4  # a line this short needs markers to be seen
 
 # Inches.
@@ -110,6 +111,7 @@ def show(report: Report, name: str, rows: Iterable[Iterable[Lines | Map]], capti
     figure, grid = _grid([len(row) for row in kept], legend=len(looks) > 1, colour_bar=not lines)
     for panel, axes in zip(panels, grid, strict=False):
         panel.draw(axes, looks)
+        axes.locator_params(nbins=_MOST_TICKS)
         axes.set_title(panel.title, y=1)
         axes.set(xlabel=panel.xlabel, ylabel=panel.ylabel, **panel.settings)
     if isinstance(panels[0], Map):
