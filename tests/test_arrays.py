@@ -244,3 +244,14 @@ def test_histories_of_stars_are_never_cut_short(tmp_path, caplog):
 def test_a_snapshot_that_ends_no_history_is_refused(snapshot, tmp_path):
     with pytest.raises(GalscaleError, match="from 0 to 99"):
         ingested(plain_arrays(5), tmp_path, snapshot=snapshot)
+
+
+@pytest.mark.parametrize(
+    ("attrs", "message"), [({"scale_factor": 10.0}, "packed"), ({"units": "Msun/h"}, "no h")]
+)
+def test_attributes_that_change_what_numbers_mean_are_refused(attrs, message, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update(plain_arrays())
+        file["subhalo_mass_history"].attrs.update(attrs)
+    with pytest.raises(GalscaleError, match=message):
+        galscale.ingest(tmp_path / "a.h5", tmp_path / "h")

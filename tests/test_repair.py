@@ -109,9 +109,10 @@ def test_a_store_does_not_open_during_a_repair_which_resumes(
 
 
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
-def test_a_repair_keeps_what_the_user_added(synthetic_halos, store):
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_repair_keeps_what_the_user_added(listed, synthetic_halos, store):
     rows = galscale.open(store).sizes["halo"]
-    xr.Dataset({"mine": ("halo", np.arange(rows))}).chunk(500).to_zarr(store, mode="a")
+    xr.Dataset({"mine": ("halo", np.arange(rows))}).to_zarr(store, mode="a", consolidated=listed)
     zarr.open_group(store).attrs["note"] = "mine"
     galscale.verify(store)
     with pytest.raises(GalscaleError, match="galscale did not write: mine"):

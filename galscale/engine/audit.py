@@ -59,7 +59,7 @@ def damaged_metadata(store: Path, manifest: Manifest, names: Iterable[str]) -> D
     listed, to_list = (listed_arrays(each) or {} for each in (root, expected))
     sound[ROOT] = (
         all(root.get(key) == expected[key] for key in ("zarr_format", "node_type"))
-        and all(listed.get(array) == to_list.get(array) for array in arrays)
+        and all(listed.get(a) == to_list.get(a) for a in arrays if listed or "galscale" in attrs)
         # xarray drops all the attributes when it appends a variable, and the manifest stands in.
         and ("galscale" not in attrs or attrs == expected["attributes"])
     )

@@ -96,7 +96,8 @@ def compose_root(store: Path, manifest: Manifest, earlier: dict[str, Any]) -> di
         attrs["observations"] = added
     arrays = {name: each for entry in manifest.values() for name, each in entry.arrays.items()}
     listed = listed_arrays(earlier)
-    others = {name: read_json(store / name / ROOT) for name in listed or () if name not in arrays}
+    unlisted = (file.parent.name for file in store.glob(f"*/{ROOT}")) if earlier else ()
+    others = {n: read_json(store / n / ROOT) for n in listed or unlisted if n not in arrays}
     arrays |= {name: metadata for name, metadata in others.items() if metadata}
     coordinates = {name for entry in manifest.values() for name in entry.coordinates}
     for name in attrs.get("coordinates", "").split():

@@ -46,6 +46,8 @@ def _contents(manifest: Manifest) -> str | None:
 def _is_packed(array: zarr.Array) -> bool:
     """Whether xarray saved it with an encoding that plain zarr would not undo."""
     attrs = {name: value for name, value in array.attrs.items() if value != _NAN_FILL}
+    if array.dtype == np.int64:  # ids: masking would make them floats
+        return bool(attrs.keys() & {"scale_factor", "add_offset"})
     return bool(attrs.keys() & {"scale_factor", "add_offset", "missing_value", "_FillValue"})
 
 
@@ -59,7 +61,7 @@ class Store:
     shapes: dict[str, tuple[int, ...]]
     dims: dict[str, tuple[str, ...]]
     block_sizes: dict[str, int]
-    """Of `halo_id`, and of the other per-halo arrays that galscale wrote."""
+    """Of `halo_id`, and in a store that galscale wrote, of all per-halo arrays."""
     consolidated: bool
     contents: str | None
     """The digest of its manifest when it was opened, if galscale made it."""
@@ -75,17 +77,18 @@ class Store:
             raise GalscaleError(f"{path} holds {found}; expected a store of {kind}.")
         shown = {MAIN, *(attrs.get("observations", ()) if additions else ())}
         check_sizes(path, {name: entry for name, entry in manifest.items() if name in shown})
+        consolidated = listed_arrays(read_json(path / ROOT)) is not None
         shapes, dims, sizes = {}, {}, {}
         for name, array in zarr.open_group(_for_zarr(path), mode="r").arrays():
             if array.ndim and MAIN not in manifest:
                 _check_saved_selection(path / name, array)
             shapes[name] = array.shape
             dims[name] = tuple(getattr(array.metadata, "dimension_names", None) or ())
-            if dims[name][:1] == ("halo",) and (array.shards or name == "halo_id"):
+            if dims[name][:1] == ("halo",) and (
+                array.shards or MAIN in manifest or name == "halo_id"
+            ):
                 sizes[name] = (array.shards or array.chunks)[0]
-        store = cls(
-            path, attrs, shapes, dims, sizes, listed_arrays(root) is not None, _contents(manifest)
-        )
+        store = cls(path, attrs, shapes, dims, sizes, consolidated, _contents(manifest))
         store.require("halo_id")
         return store
 

@@ -1,6 +1,7 @@
 """Plain arrays as a source: main branches that the user has extracted, in galscale's units."""
 
 import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -149,6 +150,11 @@ class PlainArrays(Reader):
     def _check_numeric(self, name: str, array: Any) -> None:
         if array.dtype.kind not in "biuf":
             raise GalscaleError(f"{self.path}: {name} has type {array.dtype}; expected numbers.")
+        attrs = getattr(array, "attrs", {})
+        if "scale_factor" in attrs or "add_offset" in attrs:
+            raise GalscaleError(f"{self.path}: {name} is packed. Save it without a scale_factor.")
+        if re.search(r"\bh\b", unit := str(attrs.get("units", ""))):
+            raise GalscaleError(f"{self.path}: {name} is in {unit}; expected units with no h.")
 
     def _numbers(self, arrays: dict[str, Any], name: str) -> np.ndarray:
         array = arrays[name]
