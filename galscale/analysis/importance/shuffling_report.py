@@ -18,7 +18,7 @@ from galscale.analysis.importance.divergence import (
 from galscale.analysis.importance.groups import UNSHUFFLED, Group
 from galscale.analysis.importance.study import Study, true_histories
 from galscale.analysis.importance.trials import Outcome
-from galscale.analysis.report import Report, cell
+from galscale.analysis.report import Report
 
 _RUNS_FOR_A_FLOOR = 5
 _METHOD = (
@@ -128,18 +128,19 @@ def _finding(metrics: dict[str, Any], labels: dict[str, str]) -> str:
     return f"The group that changes the scatter most is, for {'; for '.join(found)}."
 
 
-def _quartiles(score: dict[str, Any] | None) -> str | None:
-    if score is None or not np.isfinite(score["median"]):
+def _quartiles(score: dict[str, Any], digits: int) -> str | None:
+    if not np.isfinite(score["median"]):
         return None
-    low, high = map(cell, score["quartiles"])
-    return f"{cell(score['median'])} ({low} to {high})" + " *" * score.get("above_floor", False)
+    median, low, high = (f"{each:.{digits}f}" for each in (score["median"], *score["quartiles"]))
+    return f"{median}{'*' * score.get('above_floor', False)} ({low} to {high})".replace("-", "−")
 
 
 def _tabulate(report: Report, metrics: dict[str, Any], labels: dict[str, str]) -> None:
     quantities, groups = metrics["quantities"], metrics["groups"]
     for score, heading in _HEADINGS.items():
+        digits = 3 if score == "error" else 2
         rows = [
-            [labels[name], *(_quartiles(group[quantity].get(score)) for quantity in quantities)]
+            [labels[name], *(_quartiles(group[quantity][score], digits) for quantity in quantities)]
             for name, group in groups.items()
             if score in group[quantities[0]]
         ]
@@ -168,6 +169,6 @@ def _draw(report: Report, kind: str, metrics: dict[str, Any], labels: dict[str, 
         report.figure(
             f"{kind}_distributions",
             figures.distributions(metrics, labels),
-            f"Smoothed distributions at halo masses of 10^{low:.2f} to 10^{high:.2f} Msun: the "
+            f"Smoothed distributions at halo masses of log M/Msun = {low:.2f} to {high:.2f}: the "
             "median of each group's runs, as in the paper's Fig. 24.",
         )
