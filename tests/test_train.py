@@ -133,7 +133,12 @@ def test_a_trained_model_paints_and_has_not_seen_its_test_split(synthetic_halos,
     assert predictor.networks["history"].targets.inverse(np.full((1, 69), 9))[0, 0] < 1e4
     assert (model.card.synthetic, model.card.completeness_mass) == (True, 5e10)
     assert model.card.required_features == model.card.features["central"]
-    assert {file.name for file in path.iterdir()} == {"model.json", "central.json", "central.npz"}
+    assert {file.name for file in path.iterdir()} == {
+        "model.json",
+        "central.json",
+        "central.npz",
+        "reference.npz",
+    }
 
     galaxies = loaded(galscale.paint(store, tmp_path / "galaxies.zarr", model=path))
     true = (halos.sfr_history * (halos.time - halos.time_start)).sum("time") * 1e9

@@ -26,7 +26,7 @@ from tests.quick_networks import WITHOUT_WIDENING, leave_untrained, shorten
 pytestmark = [pytest.mark.usefixtures("serial"), pytest.mark.xdist_group("tensorflow")]
 
 SETTINGS = {"features": "log_host_mass,start_time", "epochs": 4}
-FILES = {"model.json", "central.json", "central.npz"}
+FILES = {"model.json", "central.json", "central.npz", "reference.npz"}
 
 
 @pytest.fixture(scope="module")

@@ -20,6 +20,9 @@ COMMANDS = {
                 "metavar": ("HALOS", "FILE"),
                 "help": "correct one of the stores with a file from `resolution`; may be repeated",
             },
+            "--match": option(
+                "HALOS", str, "degrade the training haloes to this box's resolution and snapshots"
+            ),
             "--mask-optional": switch(
                 "hide features at random, so that the model needs only the subhalo's mass history"
             ),

@@ -45,6 +45,8 @@ class Card:
     """The inputs that were trained under definitions that are not galscale's."""
     resolution_corrections: list[dict[str, Any]] = field(default_factory=list)
     """For each training store that was corrected: its name as `store`, and the file's contents."""
+    matched: dict[str, Any] | None = None
+    """After `--match`: the box's name, resolution limit and snapshots, and the features dropped."""
 
     @property
     def all_features(self) -> list[str]:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
@@ -14,6 +15,8 @@ import numpy as np
 
 from galscale.atomic import atomic
 from galscale.errors import GalscaleError
+from galscale.model import reference
+from galscale.model.calibration import CalibratedNetwork
 from galscale.model.card import Card
 from galscale.model.exported import Exported
 from galscale.model.inputs import Encoder, by_cube
@@ -25,7 +28,8 @@ STARTER = "starter"
 CHECKPOINTS = Path(".galscale", "training")
 """Inside a model's folder, until its training ends."""
 _CARD = "model.json"
-_FILES = [f"{kind}.{ending}" for kind in GALAXY_TYPES for ending in ("json", "npz")]
+REFERENCE = "reference.npz"
+_FILES = [REFERENCE, *(f"{kind}.{ending}" for kind in GALAXY_TYPES for ending in ("json", "npz"))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +66,14 @@ class Model:
         for file in self.checksums:
             self._read(file)
 
+    def profiles(self) -> list[reference.Profile]:
+        """The summary of each training store, if the model has one."""
+        if REFERENCE in self.checksums:
+            return reference.from_bytes(self._read(REFERENCE))
+        # The packaged model's was made after it, and so is not among its checksums.
+        packaged = self.digest == starter_model().digest
+        return reference.from_bytes((_folder(STARTER) / REFERENCE).read_bytes()) if packaged else []
+
     @cached_property
     def predictors(self) -> dict[str, Predictor]:
         return {kind: self._predictor(kind) for kind in self.card.features}
@@ -82,6 +94,9 @@ class Model:
                 )
                 for name in NETWORKS
             }
+            if calibration := under("calibration"):
+                plain = networks["history"]
+                networks["history"] = CalibratedNetwork(plain.exported, plain.targets, calibration)
             encoder = Encoder(labels, {cube: Transform(**under(cube)) for cube in labels})
             return Predictor(encoder, networks, under("corrections"))
 
@@ -159,6 +174,8 @@ def _files(kind: str, predictor: Predictor) -> dict[str, bytes]:
     for name, network in predictor.networks.items():
         groups[name] = asdict(network.targets)
         groups[f"{name}_weights"] = {str(n): w for n, w in enumerate(network.exported.weights)}
+        if isinstance(network, CalibratedNetwork):
+            groups["calibration"] = network.calibration
     groups["corrections"] = predictor.corrections
     arrays = {f"{group}.{n}": a for group, members in groups.items() for n, a in members.items()}
     np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays)
@@ -166,9 +183,17 @@ def _files(kind: str, predictor: Predictor) -> dict[str, bytes]:
     return {f"{kind}.json": json.dumps(layers).encode(), f"{kind}.npz": buffer.getvalue()}
 
 
-def save_model(folder: Path, card: Card, predictors: dict[str, Predictor], staging: Path) -> None:
+def save_model(
+    folder: Path,
+    card: Card,
+    predictors: dict[str, Predictor],
+    staging: Path,
+    profiles: Sequence[reference.Profile] = (),
+) -> None:
     """Write a model, replacing an earlier one's files and no others."""
     files = {n: b for kind, each in predictors.items() for n, b in _files(kind, each).items()}
+    if profiles:
+        files[REFERENCE] = reference.to_bytes(profiles)
     header = {"galscale_format_version": FORMAT_VERSION}
     checksums = {"checksums": {name: _checksum(content) for name, content in files.items()}}
     text = json.dumps(header | card.to_json() | checksums, indent=1) + "\n"

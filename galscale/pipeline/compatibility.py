@@ -14,7 +14,7 @@ from galscale.schema import FEATURES, SOLAR_METALLICITY
 log = logging.getLogger("galscale")
 
 _TRACER_TOLERANCE = 2.0
-_SAME_COSMOLOGY = 0.005
+SAME_COSMOLOGY = 0.005
 
 SYNTHETIC_NOTICE = (
     "This model was trained on synthetic data, not on a hydrodynamical simulation. "
@@ -48,7 +48,7 @@ def check_fit(model: Model, halos: Description, labels: Labels, where: str) -> N
     if not low / _TRACER_TOLERANCE <= cut <= high * _TRACER_TOLERANCE:
         coarse = (
             f"If that is the box's resolution, train a model on stores made with --tracer-mass "
-            f"{cut:.2g}, or without environment (--features). Otherwise: {again}"
+            f"{cut:.2g}, or without environment, and --match it to this box. Otherwise: {again}"
         )
         raise GalscaleError(
             f"{where} has its environment measured with tracers above {cut:.2g} Msun, and the "
@@ -78,7 +78,7 @@ def _differences(model: Model, halos: Description, labels: Labels) -> list[str]:
     card, found = model.card, []
     for name in ("hubble", "omega_matter"):
         ours, theirs = getattr(halos.grid.cosmology, name), getattr(card.grid.cosmology, name)
-        if not math.isclose(ours, theirs, rel_tol=_SAME_COSMOLOGY):
+        if not math.isclose(ours, theirs, rel_tol=SAME_COSMOLOGY):
             found.append(f"{name} is {ours:g} here and was {theirs:g} in training")
     for what, ours, trained in (
         ("mass", halos.mass_definition, card.mass_definitions),

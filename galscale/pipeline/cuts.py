@@ -9,6 +9,7 @@ from galscale.errors import GalscaleError
 from galscale.model.card import TEST, TRAINING, VALIDATION
 from galscale.model.inputs import Labels
 from galscale.model.selection import completeness_mass, typical_beta
+from galscale.pipeline.census import SAME_MASS
 from galscale.pipeline.targets import by_type
 from galscale.pipeline.training_set import TrainingSet
 
@@ -60,8 +61,11 @@ def known_features(kind: str, galaxies: Columns, labels: Labels, features: list[
     return known
 
 
-def completeness(sample: Columns, data: TrainingSet) -> float:
-    """The lowest peak mass at which some store is complete in both galaxy types."""
+def completeness(sample: Columns, data: TrainingSet, matched_limit: float = 0) -> float:
+    """The lowest peak mass at which some store is complete in both galaxy types.
+
+    The resolution limit of a matched box is not sharp: that box has a few haloes just below it.
+    """
     limits = []
     seen = sample["split"] != TEST
     for number in np.unique(sample["store"][seen]):
@@ -70,7 +74,9 @@ def completeness(sample: Columns, data: TrainingSet) -> float:
             sample[n][rows] for n in ("peak_mass", "stellar_mass", "is_central")
         )
         # A set that starts well above the store's cut was selected, or resolved, higher up.
-        floor = box.min_mass if peak.min() < 1.25 * box.min_mass else float(peak.min())
+        floor = max(box.min_mass, matched_limit / SAME_MASS)
+        if peak.min() >= SAME_MASS * max(box.min_mass, matched_limit):
+            floor = float(peak.min())
         cut = _STELLAR_CUTS.get(box.source_format, 0)
         limits.append(
             max(floor, *(completeness_mass(peak[m], stars[m], cut) for m in (central, ~central)))

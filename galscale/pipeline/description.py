@@ -1,7 +1,7 @@
 """What a store's attributes say about the simulation that it came from."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,10 @@ class Description:
     """The effective cut: the one asked for, or the box's resolution limit if that is higher."""
     foreign_features: Sequence[str] = ()
     """Those that came finished with the source, under definitions that are not galscale's."""
+    resolution_limit: float | None = None
+    """The mass of the smallest subhaloes that the source has. Early stores do not say."""
+    snapshot_scale_factors: Sequence[float] = ()
+    """Those of all the source's snapshots, likewise."""
 
     def attributes(self) -> dict[str, Any]:
         attrs = {name: value for name, value in vars(self).items() if name != "grid"}
@@ -41,7 +45,7 @@ class Description:
         try:
             cosmology = Cosmology(*(attrs[field.name] for field in fields(Cosmology)))
             grid = TimeGrid(tuple(attrs["scale_factors"]), cosmology)
-            known = {"foreign_features": (), **attrs}
+            known = {f.name: f.default for f in fields(cls) if f.default is not MISSING} | {**attrs}
             return cls(grid, *(known[field.name] for field in fields(cls)[1:]))
         except KeyError as error:
             raise GalscaleError(

@@ -139,7 +139,7 @@ def build_halo_store(
             circular_velocity=settings.circular_velocity,
         )
         markers = output.run("read", sort, len(parts))
-        tracer_mass = _assemble(output, sort, markers, settings.search)
+        limit, tracer_mass = _assemble(output, sort, markers, settings.search)
         description = Description(
             grid=sampling.grid,
             source=origin,
@@ -153,6 +153,8 @@ def build_halo_store(
             min_mass=settings.min_mass,
             tracer_mass=tracer_mass,
             foreign_features=info.foreign_features,
+            resolution_limit=limit,
+            snapshot_scale_factors=sampling.scale_factors.tolist(),
         )
         nearest = sampling.scale_factors[sampling.nearest].tolist()
         output.finish(description.attributes() | {"nearest_snapshot_scale_factors": nearest})
@@ -160,8 +162,10 @@ def build_halo_store(
     return path
 
 
-def _assemble(output: Output, sort: SortPart, markers: Markers, search: str) -> float | None:
-    """Write the sorted haloes with their environment, and return the effective tracer cut."""
+def _assemble(
+    output: Output, sort: SortPart, markers: Markers, search: str
+) -> tuple[float, float | None]:
+    """Write the sorted haloes; return the resolution limit and the effective tracer cut."""
     files, sampling, grid = sort.files, sort.sampling, sort.grid
     totals = add_up(markers)
     count = _report(totals, sort.min_mass, sampling)
@@ -172,6 +176,7 @@ def _assemble(output: Output, sort: SortPart, markers: Markers, search: str) -> 
         files = replace(files, halos=_merged(files.halos, output))
     layout, bucket_totals = Layout(files.halos.dtype()), files.halos.totals(2**BUCKET_BITS)
     surroundings = tracer_mass = None
+    limit = resolution_limit(totals["lowest_mass_histogram"])
     if grid is not None and layout.has_environment:
         _check_box_is_filled(bucket_totals, grid.box_size)
         regions: Any = np.array([marker["regions"] for marker in markers])
@@ -180,13 +185,16 @@ def _assemble(output: Output, sort: SortPart, markers: Markers, search: str) -> 
             files, regions = replace(files, tracers=_merged(files.tracers, output)), None
         total_mass = totals["tracer_total_mass"]
         surroundings = Surroundings(grid, sampling.nearest, total_mass, search, regions)
-        tracer_mass = max(sort.tracer_mass, resolution_limit(totals["tracer_histogram"]))
+        tracer_limit = resolution_limit(totals["tracer_histogram"])
+        tracer_mass = max(sort.tracer_mass, tracer_limit)
+        # Tracers may be no more than the haloes themselves, which were cut by mass.
+        limit = min(limit, tracer_limit) if totals["tracer_histogram"].any() else limit
     names_of_features = {"feature": layout.temporal, "static_feature": layout.static}
     constants = labels(sampling.grid, layout.shapes) | names_of_features
     writer = output.allocate(count, layout.shapes, constants)
     planned = plan_blocks(bucket_totals, output.blocks)
     output.fill("measure", AssembleBlock(planned, files, layout, surroundings, writer))
-    return tracer_mass
+    return limit, tracer_mass
 
 
 def _check_box_is_filled(bucket_totals: np.ndarray, box_size: float) -> None:

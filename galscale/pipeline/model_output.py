@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from galscale.model.card import Card
 from galscale.model.checkpoint import Checkpoint
 from galscale.model.folder import CHECKPOINTS, existing_card, load_model, save_model, settle
 from galscale.model.predictor import Predictor
+from galscale.model.reference import Profile
 from galscale.version import __version__
 
 log = logging.getLogger("galscale")
@@ -72,9 +73,11 @@ class ModelOutput:
     def checkpoint(self, name: str) -> Checkpoint:
         return Checkpoint(self._work / f"{name}.checkpoint.npz", self._lock.staging)
 
-    def save(self, card: Card, predictors: dict[str, Predictor]) -> None:
+    def save(
+        self, card: Card, predictors: dict[str, Predictor], profiles: Sequence[Profile] = ()
+    ) -> None:
         card.provenance["recipe"] = self._recipe
-        save_model(self.folder, card, predictors, self._lock.staging)
+        save_model(self.folder, card, predictors, self._lock.staging, profiles)
 
     def _clear(self) -> None:
         self._lock.check()

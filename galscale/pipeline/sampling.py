@@ -8,29 +8,39 @@ import numpy as np
 from galscale.columns import Columns, joined, take
 from galscale.engine.passes import Runner
 from galscale.engine.store import Store
+from galscale.halos import degrade
+from galscale.halos.degrade import Degrader
 from galscale.light import build_table
 from galscale.light.table import LightTable
+from galscale.model.reference import MASS_BINS, mass_bin
 from galscale.model.resolution import Correction
 from galscale.model.selection import keep_chances, light_at_infall
 from galscale.pipeline.description import feature_labels
+from galscale.pipeline.matching import Match, degraded
 from galscale.pipeline.targets import FINAL_MASSES, correct_targets, measure_targets
 from galscale.pipeline.training_set import TrainingSet
 from galscale.randomness import keyed_uniform
 
-_PEAK_MASS_EDGES = 10 ** np.arange(6, 17, 0.2)
-_STRATA = 2 * (len(_PEAK_MASS_EDGES) + 1)
+_STRATA = 2 * MASS_BINS
 
 Corrections = dict[int, dict[str, Correction]]
 """By the number of the store, and then by galaxy type."""
 
 
-def _stratum(columns: Columns) -> np.ndarray:
-    return 2 * np.searchsorted(_PEAK_MASS_EDGES, columns["peak_mass"]) + columns["is_central"]
+def _strata(columns: Columns, degrader: Degrader | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each halo's stratum, and whether a matched box would have it, and so have its galaxy."""
+    found, peak = np.ones(len(columns["peak_mass"]), bool), columns["peak_mass"]
+    if degrader:
+        found, peak = degrader.masses(columns)
+    return 2 * mass_bin(peak) + columns["is_central"], found
 
 
-def _count(stores: list[Store], key: tuple[int, slice]) -> tuple[int, np.ndarray]:
-    columns = stores[key[0]].read(["peak_mass", "is_central"], key[1])
-    return key[0], np.bincount(_stratum(columns), minlength=_STRATA)
+def _count(
+    stores: list[Store], degraders: dict[int, Degrader], key: tuple[int, slice]
+) -> tuple[int, np.ndarray]:
+    names = degrade.MASS_VARIABLES if degraders else ("peak_mass", "is_central")
+    strata, found = _strata(stores[key[0]].read(names, key[1]), degraders.get(key[0]))
+    return key[0], np.bincount(strata[found], minlength=_STRATA)
 
 
 @dataclass(frozen=True)
@@ -40,17 +50,24 @@ class _Draw:
     chances: np.ndarray
     table: LightTable
     seed: int
+    degraders: dict[int, Degrader]
 
     def __call__(self, key: tuple[int, slice]) -> Columns:
         number, rows = key
         store, labels = self.data.stores[number], self.data.labels
         names = ["halo_id", "is_central", "peak_mass", *labels]
         others = ["host_id", "infall_time", "host_mass_history", *FINAL_MASSES]
-        columns = store.read([*names, *others, *self.data.histories], rows)
+        if degrader := self.degraders.get(number):
+            others += degrade.VARIABLES
+        columns = store.read({*names, *others, *self.data.histories}, rows)
         draw = keyed_uniform(columns["halo_id"], "sample", self.seed, number)
-        kept = draw < self.chances[number, _stratum(columns)]
+        strata, found = _strata(columns, degrader)
+        kept = found & (draw < self.chances[number, strata])
         columns = take(columns, kept)
         sample = {name: columns[name] for name in names}
+        if degrader:
+            foreign = self.data.boxes[number].foreign_features
+            sample |= degraded(degrader, columns, feature_labels(store), foreign)
         for cube, stored in feature_labels(store).items():
             sample[cube] = sample[cube][..., [stored.index(name) for name in labels[cube]]]
         targets = measure_targets(columns, self.table, self.data.boxes[0].grid.edges)
@@ -65,17 +82,23 @@ class _Draw:
 
 
 def draw_sample(
-    data: TrainingSet, corrections: Corrections, limit: int, seed: int, runner: Runner
+    data: TrainingSet,
+    corrections: Corrections,
+    limit: int,
+    seed: int,
+    runner: Runner,
+    match: Match | None = None,
 ) -> Columns:
     """All the haloes, or about `limit` of them with the common masses thinned.
 
     Rows are in order of `store` and id, so that training does not depend on how they were stored.
     """
     keys, table = data.blocks(runner.block_size), build_table("popstar", data.boxes[0].grid.edges)
+    degraders = {n: match.degrader(data, n, seed) for n in range(len(data.stores))} if match else {}
     counts = np.zeros((len(data.stores), _STRATA), np.int64)
-    for number, found in runner.map("count", partial(_count, data.stores), keys):
+    for number, found in runner.map("count", partial(_count, data.stores, degraders), keys):
         counts[number] += found
-    draw = _Draw(data, corrections, keep_chances(counts, limit), table, seed)
+    draw = _Draw(data, corrections, keep_chances(counts, limit), table, seed, degraders)
     sample = joined(list(runner.map("sample", draw, keys)))
     order = np.lexsort((sample["halo_id"], sample["store"]))
     return {name: sample.pop(name)[order] for name in list(sample)}

@@ -56,7 +56,9 @@ class SortPart:
             "light": np.array(part.left_out + (alive & ~kept).sum()),
             "absent": np.array((~alive).sum()),
         }
-        summary |= self._sort_halos(number, branches if kept.all() else branches.take(kept))
+        selected = branches if kept.all() else branches.take(kept)
+        summary |= self._sort_halos(number, selected)
+        summary["lowest_mass_histogram"] = lowest_masses(selected.subhalo_mass)
         if self.grid is not None and branches.position is not None:
             summary |= self._sort_tracers(number, part.tracers, self.grid)
         return summary
@@ -102,8 +104,7 @@ class SortPart:
         keys, records = [np.empty(0, np.int64)], [np.empty(0, TRACER_RECORD)]
         for snapshot, tracers in by_snapshot.items():
             mass = tracers.mass * np.float32(self.baryon_factor)
-            bounds = (LOG_MASS_EDGES[0], LOG_MASS_EDGES[-1])
-            histogram += np.histogram(np.log10(mass[mass > 0]), len(histogram), bounds)[0]
+            histogram += _histogram(mass[mass > 0])
             kept = np.flatnonzero((mass > 0) & (mass >= self.tracer_mass))
             found = np.empty(len(kept), TRACER_RECORD)
             found["id"], found["mass"] = tracers.id[kept], mass[kept]
@@ -130,6 +131,16 @@ def refuse_duplicates(ids: Buckets, shares: int, share: int) -> Summary:
             "Give every halo its own id."
         )
     return {}
+
+
+def _histogram(mass: np.ndarray) -> np.ndarray:
+    bounds = (LOG_MASS_EDGES[0], LOG_MASS_EDGES[-1])
+    return np.histogram(np.log10(mass), len(LOG_MASS_EDGES) - 1, bounds)[0]
+
+
+def lowest_masses(histories: np.ndarray) -> np.ndarray:
+    """The histogram of each branch's lowest mass. It shows the limit where there are no tracers."""
+    return _histogram(np.min(histories, axis=1, initial=np.inf, where=histories > 0))
 
 
 def resolution_limit(histogram: np.ndarray) -> float:

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Unpack
+
+import numpy as np
 
 from galscale.columns import Columns, take
 from galscale.engine.files import as_json, digest
@@ -15,17 +17,23 @@ from galscale.errors import GalscaleError, check_choice, check_mass
 from galscale.model.card import Card, split_of
 from galscale.model.checkpoint import Checkpoint
 from galscale.model.inputs import choose_features, optional_features
+from galscale.pipeline.calibration import calibrated
+from galscale.pipeline.census import take_census
 from galscale.pipeline.cuts import completeness, known_features, select_galaxies
 from galscale.pipeline.learning import Learned, Learner
+from galscale.pipeline.matching import Match
 from galscale.pipeline.model_output import ModelOutput
 from galscale.pipeline.resolution import load_corrections
 from galscale.pipeline.sampling import Corrections, draw_sample
+from galscale.pipeline.survey import training_profiles
 from galscale.pipeline.training_plan import training_plan
 from galscale.pipeline.training_set import TrainingSet
 from galscale.schema import FEATURES, GALAXY_TYPES, METHODS
 from galscale.version import __version__
 
 log = logging.getLogger("galscale")
+
+_CENSUS = "census."
 
 ToCorrect = Mapping[Any, PathLike] | Sequence[tuple[PathLike, PathLike]]
 
@@ -58,6 +66,7 @@ def train(
     features: str | Sequence[str] = "paper",
     mask_optional: bool = False,
     correct: ToCorrect = (),
+    match: PathLike | None = None,
     min_stellar_mass: float = 0,
     max_haloes: int = 200_000,
     epochs: int = 70,
@@ -79,6 +88,9 @@ def train(
         Hide features at random, so that the model needs only the subhalo's mass history.
     correct
         For each store whose resolution is to be corrected, the file from `resolution`.
+    match
+        The halo store that the model is meant for. The training haloes are degraded to its
+        resolution and snapshots, and only the features that it has too are kept.
     min_stellar_mass
         The paper's cut on surviving stellar mass (1e9 Msun there); none by default.
     max_haloes
@@ -99,14 +111,13 @@ def train(
     several = isinstance(halos, Sequence) and not isinstance(halos, str)
     stores = [Store.open(each, "halos") for each in (halos if several else [halos])]  # type: ignore
     data = TrainingSet.of(stores)
-    inputs = {
-        kind: choose_features(chosen, data.features, kind, data.foreign, mask_optional)
-        for kind in GALAXY_TYPES
-    }
+    matched = None if match is None else Match.between(data, match)
+    inputs = {kind: _inputs(kind, settings, data, matched) for kind in GALAXY_TYPES}
     corrections, records = _corrections(correct, data)
     recipe = asdict(settings) | {
         "halo_files": [store.digest for store in stores],
         "correction_files": digest(records) if records else None,
+        "match_files": digest(matched.record()) if matched else None,
     }
     output = ModelOutput(path, as_json(recipe), runner.overwrite)
     if runner.dry_run:
@@ -120,8 +131,13 @@ def train(
         if output.finished:
             log.info("%s is already finished.", path)
             return path
-        sample = _sample(data, corrections, settings, runner, output.checkpoint("sample"))
-        by_type, complete = select_galaxies(sample, data.labels, inputs), completeness(sample, data)
+        if matched:
+            matched.report(data)
+        sample, counts = _sample(
+            data, corrections, settings, runner, output.checkpoint("sample"), matched
+        )
+        by_type = select_galaxies(sample, data.labels, inputs)
+        complete = completeness(sample, data, matched.resolution_limit if matched else 0)
         del sample
         inputs = {k: known_features(k, each, data.labels, inputs[k]) for k, each in by_type.items()}
         learn = Learner(
@@ -135,10 +151,30 @@ def train(
             runner=runner,
         )
         learned = {kind: learn(kind, galaxies, inputs[kind]) for kind, galaxies in by_type.items()}
+        if matched:
+            learned = {k: calibrated(each, by_type[k], learn) for k, each in learned.items()}
         card = _card(settings, data, inputs, learn.optional, complete, learned, records)
-        output.save(card, {kind: each.predictor for kind, each in learned.items()})
+        card = replace(card, matched=matched.record() if matched else None)
+        predictors = {kind: each.predictor for kind, each in learned.items()}
+        profiles = training_profiles(data, by_type, counts, card, predictors)
+        output.save(card, predictors, profiles)
     _report(path, card)
     return path
+
+
+def _inputs(
+    kind: str, settings: TrainSettings, data: TrainingSet, match: Match | None
+) -> list[str]:
+    dropped = match.dropped_features if match else {}
+    # "paper" finds stand-ins for what is lacking; a list must be of what the stores have.
+    offered = [n for n in data.features if n not in dropped or settings.features != "paper"]
+    chosen = choose_features(settings.features, offered, kind, data.foreign, settings.mask_optional)
+    if not (shared := [name for name in chosen if name not in dropped]):
+        raise GalscaleError(
+            f"--match leaves {kind}s none of {', '.join(chosen)}, as {dropped[chosen[0]]}. "
+            "Add to --features one that both have."
+        )
+    return shared
 
 
 def _corrections(correct: ToCorrect, data: TrainingSet) -> tuple[Corrections, list[dict[str, Any]]]:
@@ -165,15 +201,21 @@ def _sample(
     settings: TrainSettings,
     runner: Runner,
     checkpoint: Checkpoint,
-) -> Columns:
+    match: Match | None,
+) -> tuple[Columns, Columns]:
+    """The haloes to learn from, and the stores' censuses, stacked."""
     if (sample := checkpoint.read()) is None:
         # Nothing later needs the cluster: it is let go here, and a resumed run asks for none.
         with runner:
-            sample = draw_sample(data, corrections, settings.max_haloes, settings.seed, runner)
+            limit, seed = settings.max_haloes, settings.seed
+            sample = draw_sample(data, corrections, limit, seed, runner, match)
+            each = [take_census(store, runner) for store in data.stores]
+        sample |= {_CENSUS + name: np.stack([one[name] for one in each]) for name in each[0]}
         checkpoint.write(sample)
+    counts = {n.removeprefix(_CENSUS): sample.pop(n) for n in list(sample) if n.startswith(_CENSUS)}
     sample["split"] = split_of(sample, settings.seed)
     heavy = sample["stellar_mass"] >= settings.min_stellar_mass
-    return sample if heavy.all() else take(sample, heavy)
+    return (sample if heavy.all() else take(sample, heavy)), counts
 
 
 def _card(

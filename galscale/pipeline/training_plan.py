@@ -38,7 +38,7 @@ def training_plan(
     kept = min(learnt, 2 * DONOR_BINS * donors)
     return Plan(
         bytes=_NETWORKS * _NETWORK_BYTES + 0.8 * kept * _history_bytes(data),
-        files=5,
+        files=6,
         # A checkpoint has the weights, the best weights and the optimiser's averages.
         scratch_bytes=count * row_bytes + 3 * _NETWORKS * _NETWORK_BYTES,
         worker_memory=reading["worker_memory"],
