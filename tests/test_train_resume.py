@@ -84,7 +84,7 @@ def test_a_damaged_checkpoint_is_never_believed(tmp_path_factory, place, truncat
 
 
 def test_an_unfinished_model_says_so_and_admits_no_other_run(store, tmp_path, monkeypatch):
-    stop_after(monkeypatch, 1)
+    stop_after(monkeypatch, 2)
     model = tmp_path / "model"
     with pytest.raises(KeyboardInterrupt):
         galscale.train(store, model, **SETTINGS)
