@@ -211,4 +211,4 @@ def _mark(figure: Figure) -> None:
         for axes in figure.axes:
             left, bottom, width, tall = axes.get_position(original=True).bounds
             axes.set_position((left, 1 - (1 - bottom) * kept, width, tall * kept))
-    figure.text(0.995, 0.04 / height, SYNTHETIC, ha="right", va="bottom", size=8, style="italic")
+    figure.text(0.995, 0.04 / height, SYNTHETIC, ha="right", va="bottom", size=8)

@@ -108,7 +108,8 @@ def _tables(report: Report, comparison: Comparison) -> None:
         ),
         f"{comparison.title}: what the filters guard against. Δ is model minus true, and colours "
         "are medians. Choosing galaxies by their true state makes any model look too blue for the "
-        f"quenched, so compare the rows. The true quenched fraction is {quenched_fraction(comparison.true):.3f}.",
+        "quenched, so compare the rows. The true quenched fraction is "
+        f"{quenched_fraction(comparison.true):.3f}.",
     )
 
 

@@ -18,12 +18,12 @@ from galscale.pipeline.targets import by_type
 from galscale.schema import SOLAR_METALLICITY
 
 _HEADINGS = {
-    "log_mass": "Mass",
-    "age": "Age",
-    "log_ssfr": "Recent sSFR",
-    "fast_power": "Fast power",
-    "metallicity": "Metallicity",
-    "g-r": "g − ",
+    "log_mass": "mass",
+    "age": "age",
+    "log_ssfr": "recent sSFR",
+    "fast_power": "fast power",
+    "metallicity": "metallicity",
+    "g-r": "g − r",
 }
 _UNNORMALISED_SHARE = 0.1
 
@@ -106,12 +106,15 @@ def _truth(report: Report, sample: Sample) -> None:
             "The store or the model has no metallicities, so none are compared, and all light "
             f"assumes Z = {SOLAR_METALLICITY}."
         )
+    trained_here = membership.finding in ("training store", "shared galaxies", "renumbered")
+    if trained_here and model.card.provenance["recipe"].get("match_files"):
+        report.notice(
+            "The model learnt these haloes degraded by --match, and is scored on them as they "
+            "are. A store at the matched resolution would be a fairer test."
+        )
     if membership.correction:
         report.paragraph("The true histories are corrected for resolution by ψ, as in training.")
-    elif model.card.resolution_corrections and membership.finding not in (
-        "training store",
-        "shared galaxies",
-    ):
+    elif model.card.resolution_corrections and not trained_here:
         report.notice(
             "The model was trained with resolution corrections, and these true galaxies have none. "
             "If they come from a corrected store, evaluate that whole store instead."
@@ -140,18 +143,20 @@ def score_cells(row: dict[str, Any]) -> list[str | None]:
     ]
 
 
-def score_table(report: Report, rows: dict[str, dict[str, Any]], caption: str) -> None:
-    """`rows` holds results of a `Scorer`."""
-    names = list(next(iter(rows.values()))["distances"])
-    header = ["", "Median |Δ log M*| [dex]", "Bias [dex]", *(_HEADINGS[n] for n in names), "AUC"]
-    report.table(header, ([label, *score_cells(row)] for label, row in rows.items()), caption)
+def score_table(report: Report, columns: dict[str, dict[str, Any]], caption: str) -> None:
+    """`columns` holds results of a `Scorer`."""
+    names = next(iter(columns.values()))["distances"]
+    distances = (f"Distance in {_HEADINGS[name]}" for name in names)
+    labels = ["Median |Δ log M*| [dex]", "Median Δ log M* [dex]", *distances, "AUC"]
+    cells = map(score_cells, columns.values())
+    report.table(["", *columns], zip(labels, *cells, strict=True), caption)
 
 
 def scores(report: Report, comparisons: list[Comparison]) -> None:
     report.section("Scores")
     report.paragraph(
-        "The first two columns compare each galaxy with its true self; the bias is the median of "
-        "Δ log M*. The next ones compare distributions, by the Wasserstein distance over the true "
+        "The first two rows compare each galaxy with its true self, by the model's mass minus the "
+        "true. The next ones compare distributions, by the Wasserstein distance over the true "
         "standard deviation. Fast power is the share of a history's Fourier power in its faster "
         "half of modes. AUC says how well boosted trees tell true star formation histories from "
         f"the model's, in {FOLDS} folds of up to {CLASSIFIED:,} galaxies: 0.5 means that they "

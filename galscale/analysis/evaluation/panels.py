@@ -23,6 +23,7 @@ _FEW_POINTS = 4  # a line this short needs markers to be seen
 
 # Inches.
 _PAGE_WIDTH, _NARROWEST, _PANEL_WIDTH, _PANEL_HEIGHT = 11.5, 5.6, 3.6, 2.75
+_X_LABEL = 0.25
 _LEFT, _RIGHT, _BELOW, _ABOVE, _LEGEND, _BAR = 0.76, 0.16, 0.5, 0.28, 0.25, 0.7
 
 
@@ -150,7 +151,10 @@ def _grid(lengths: list[int], legend: bool, colour_bar: bool) -> tuple[Figure, l
     if colour_bar:
         boxes.append((pitch * max(lengths) + _RIGHT, _BELOW, _RIGHT, top - _BELOW - _ABOVE))
     inches = np.tile(figure.get_size_inches(), 2)
-    return figure, [figure.add_axes(tuple(box / inches)) for box in boxes]
+    grid = [figure.add_axes(tuple(box / inches)) for box in boxes]
+    for axes in grid[: sum(lengths)]:
+        axes.xaxis.set_label_coords(0.5, -_X_LABEL / size[1])
+    return figure, grid
 
 
 def _legend(figure: Figure, looks: dict[str, int]) -> None:
