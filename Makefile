@@ -38,7 +38,7 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 
 bench: $(VENV)/.with-bench
 	for stage in environment quantile network light ingest ingest_sublink \
-		ingest_consistent_trees paint export planning scale; do \
+		ingest_consistent_trees paint export evaluation planning scale; do \
 		$(BIN)/python benchmarks/$$stage.py || exit; done
 
 # Remakes the packaged model from synthetic boxes of several resolutions and snapshot spacings.

@@ -30,6 +30,7 @@ from galscale.workflow import EXAMPLE
 from tests.helpers import contents, damage
 
 _PATIENCE = 600
+_ATTEMPTS = 20  # a run may end before the signal comes
 
 
 @dataclass
@@ -66,7 +67,14 @@ class Job:
 
     def start(self, out):
         command = [sys.executable, "-m", "galscale", *self.arguments(out), "--workers", "2"]
-        return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        return psutil.Popen(
+            command,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            # A shell's background jobs ignore Ctrl-C, and so would their children.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
 
     def check(self, out):
         found = contents(out)
@@ -202,13 +210,12 @@ def campaign(jobs, kills, seed):
     targets = [(*moment, fault) for fault in ("driver", "worker") for moment in moments]
     generator.shuffle(targets)
     for job, label, fault in itertools.islice(itertools.cycle(targets), kills):
-        while not disturb(job, label, fault, generator):
-            pass
+        assert any(disturb(job, label, fault, generator) for _ in range(_ATTEMPTS))
         survived[f"SIGKILL of a {fault}"] += 1
         print(f"{job.name}, {label} pass: killed a {fault}; identical", flush=True)
     for job in jobs:
-        while not disturb(job, generator.choice(list(job.passes)), "Ctrl-C", generator):
-            pass
+        labels = generator.choices(list(job.passes), k=_ATTEMPTS)
+        assert any(disturb(job, label, "Ctrl-C", generator) for label in labels)
         survived["Ctrl-C"] += 1
         for fault in ("missing", "corrupt"):
             spoil(job, fault, generator)

@@ -64,6 +64,6 @@ def test_the_papers_method_learns_real_galaxies(reference_data, tmp_path):
     for kind in ("central", "satellite"):
         scores = metrics[kind]["scores"]
         power = {stage: each["distances"]["fast_power"]["value"] for stage, each in scores.items()}
-        assert max(scores[s]["mass_error"]["value"] for s in ("modified", "normalised")) <= 0.16
+        assert max(scores[s]["mass_error"]["value"] for s in ("modified", "normalised")) <= 0.15
         assert power["normalised"] <= power["predicted"] / 3
     assert "mass_metallicity" not in metrics["figures"] and "colours" in metrics["figures"]

@@ -150,5 +150,5 @@ def _of_training(folder: Path) -> dict[str, Any]:
         "epochs": {network: len(state["losses"]) for network, state in saved.items() if state},
         "recipe": read_json(folder / CHECKPOINTS / "recipe.json"),
     }
-    found = {"path": str(folder), "kind": "model", "status": "unfinished"}
+    found: dict[str, Any] = {"path": str(folder), "kind": "model", "status": "unfinished"}
     return found | {"being_written_by": holder(folder), "progress": progress}
