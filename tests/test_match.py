@@ -88,11 +88,13 @@ def test_degrading_gives_what_ingest_measures_in_the_coarser_source(every, tmp_p
             assert same.mean() > 0.93, name
 
 
+@pytest.mark.slow
 def test_matching_a_box_like_its_own_changes_nothing(synthetic_halos):
     matched, plain = sample_of(synthetic_halos, synthetic_halos), sample_of(synthetic_halos)
     np.testing.assert_equal(matched, plain)
 
 
+@pytest.mark.slow
 def test_the_degraded_sample_is_like_the_coarse_box(synthetic_halos, coarse):
     def starts(sample, labels):
         middling = sample["is_central"] & (abs(np.log10(sample["peak_mass"]) - 11.6) < 0.3)

@@ -52,6 +52,7 @@ def test_the_distance_from_a_summary_is_close_to_that_of_the_samples(shift, widt
     assert exact - 0.06 <= distance <= exact + 1e-9
 
 
+@pytest.mark.slow
 def test_nothing_is_flagged_in_a_fresh_box_whatever_the_blocks(fresh, measure):
     metrics = measure(fresh)
     assert metrics["flagged_features"] == {"central": {}, "satellite": {}}
@@ -77,6 +78,7 @@ def test_a_planted_shift_is_found_at_its_masses_and_times(fresh, measure):
     assert found["time"][1] > 13
 
 
+@pytest.mark.slow
 def test_heavier_histories_at_low_masses_are_not_trusted(fresh, measure):
     halos = loaded(fresh)
     # The networks do not see the peak mass, so these haloes get the galaxies of heavier ones.
@@ -90,6 +92,7 @@ def test_heavier_histories_at_low_masses_are_not_trusted(fresh, measure):
     assert statuses[10.4] == "below the completeness mass"
 
 
+@pytest.mark.slow
 def test_satellites_that_were_removed_are_counted(fresh, measure):
     halos = loaded(fresh)
     gone = ~halos.is_central & (halos.subhalo_mass < 5e10)
@@ -100,6 +103,7 @@ def test_satellites_that_were_removed_are_counted(fresh, measure):
     assert lost["bins"][0]["flagged"]
 
 
+@pytest.mark.slow
 def test_differences_are_named_in_a_box_that_paint_refuses(fresh, measure):
     changes = {"omega_baryon": 0.04, "mass_definition": "rockstar", "tracer_mass": 2e12}
     changes |= {"resolution_limit": 2e12, "snapshot_scale_factors": [0.1, 0.5, 1]}
@@ -112,6 +116,7 @@ def test_differences_are_named_in_a_box_that_paint_refuses(fresh, measure):
     }
 
 
+@pytest.mark.slow
 def test_a_bare_box_on_another_grid_gets_a_shorter_report(measure, tmp_path):
     stars = {"time_edges": np.linspace(0, 13.4, 11), "sfr_history": np.ones((400, 10))}
     stars |= {"is_central": np.ones(400, bool), "hubble": 0.6978}
