@@ -146,7 +146,7 @@ def features(report: Report, comparison: Comparison, kinds: list[str], grid: Tim
         ]
         bins = np.flatnonzero(comparison.box.arrays["count"][GALAXY_TYPES.index(kind)])
         maps[kind] = {
-            "log_peak_mass": [_span(number, number) for number in bins],
+            "log_peak_mass": [_span(number, number) for number in bins.tolist()],
             "features": {
                 name: {key: _rounded(values[bins]) for key, values in vars(shift).items()}
                 for name, shift in shifts.items()
