@@ -6,6 +6,7 @@ A full disk is a small tmpfs, which only root can mount. It is left out, and sai
 """
 
 import contextlib
+import io
 import itertools
 import logging
 import random
@@ -62,7 +63,10 @@ class Job:
 
     def run(self, out):
         """In this process, so that it starts while a killed driver's workers are still alive."""
-        with patch.object(Cluster, "client", lambda *_: None), contextlib.redirect_stdout(None):
+        with (
+            patch.object(Cluster, "client", lambda *_: None),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
             return main(self.arguments(out))
 
     def start(self, out):
@@ -145,7 +149,7 @@ def spoil(job, fault, generator):
     shutil.copytree(job.reference, out)
     chunks = sorted(out.glob("more_*/c.*" if job.start_from else "*/c.*"))
     damage(generator.choice(chunks), fault)
-    with contextlib.redirect_stderr(None):
+    with contextlib.redirect_stderr(io.StringIO()):
         assert main(["verify", str(out), "--quiet"]) == 1
     assert job.run(out) == 0
     job.check(out)

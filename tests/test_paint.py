@@ -179,7 +179,7 @@ def test_stores_that_do_not_fit_the_model_are_refused(
     ingested(early, tmp_path, "early")
     cases = [
         (tmp_path / "grid.zarr", "another time grid.*10 bins.*--like starter"),
-        (tmp_path / "early.zarr", "another time grid.*z = 1.00"),
+        (tmp_path / "early.zarr", "another time grid.*z = 1.00.*a model trained at it"),
         (synthetic_galaxies, "holds galaxies; expected a store of halos"),
         (tmp_path, "not a galscale store. Did you mean"),
         (halos.isel(static_feature=[0]), "requires: subhalo_beta, start_time"),

@@ -21,3 +21,11 @@ def test_a_format_1_halo_store_paints(tmp_path):
     painted = galscale.paint(FORMAT_1 / "halos.zarr", tmp_path / "galaxies.zarr", model="starter")
     ratio = loaded(painted).stellar_mass / loaded(FORMAT_1 / "galaxies.zarr").stellar_mass
     assert abs(np.log10(ratio).median()) < 0.2
+
+
+def test_format_1_stores_are_whole_with_their_observation():
+    for name in ("halos.zarr", "galaxies.zarr"):
+        galscale.verify(FORMAT_1 / name)
+        assert galscale.info(FORMAT_1 / name)["status"] == "finished"
+    galaxies = loaded(FORMAT_1 / "galaxies.zarr")
+    assert (galaxies.dusty_magnitude.values > galaxies.magnitude.values).all()

@@ -9,7 +9,9 @@ from galscale.errors import GalscaleError
 from galscale.model.folder import Model
 from galscale.model.inputs import Labels
 from galscale.pipeline.description import Description
+from galscale.pipeline.model_record import training_record
 from galscale.schema import FEATURES, SOLAR_METALLICITY
+from galscale.timegrid import SAME_EPOCH
 
 log = logging.getLogger("galscale")
 
@@ -26,6 +28,9 @@ def check_fit(model: Model, halos: Description, labels: Labels, where: str) -> N
     card, stored = model.card, [name for names in labels.values() for name in names]
     again = f"Run `galscale ingest` again with --like {model.name}."
     if not halos.grid.matches(card.grid):
+        ends = halos.grid.scale_factors[-1], card.grid.scale_factors[-1]
+        if not math.isclose(*ends, rel_tol=SAME_EPOCH):
+            again = "A catalogue at that epoch needs a model trained at it (`ingest --snapshot`)."
         raise GalscaleError(
             f"{where} has another time grid than the model: {halos.grid}, against {card.grid}. "
             + again
@@ -111,7 +116,7 @@ def catalogue_attributes(
 ) -> dict[str, Any]:
     """The attributes of predicted galaxies. Whatever a user should know is printed too."""
     attrs = {name: value for name, value in halo_attrs.items() if name != "galscale"}
-    attrs |= model_attributes(model)
+    attrs |= model_attributes(model) | {"training": training_record(model)}
     attrs["differences_from_training"] = _differences(model, Description.of(halo_attrs), labels)
     for difference in attrs["differences_from_training"]:
         log.warning("Unlike the model's training data: %s.", difference)

@@ -139,6 +139,7 @@ def _of_model(location: PathLike) -> dict[str, Any]:
     model.verify()
     card = model.card.to_json() | {"grid": str(model.card.grid)}
     card["resolution_corrections"] = [each["store"] for each in card["resolution_corrections"]]
+    card["matched"] = card["matched"] and card["matched"]["store"]
     card["trained_on_synthetic_data"] = card.pop("synthetic")
     return as_json({"path": model.name, "kind": "model", "digest": model.digest} | card)
 

@@ -22,7 +22,6 @@ from galscale.pipeline.compatibility import catalogue_attributes, check_fit
 from galscale.pipeline.costs import paint_plan
 from galscale.pipeline.description import Description, describe_store, feature_labels, labels
 from galscale.pipeline.galaxies import CorrectionSettings
-from galscale.pipeline.model_record import training_record
 from galscale.pipeline.paint_passes import FinishBlock, PredictBlock, input_blocks
 from galscale.pipeline.statistics import borrowed_statistics
 from galscale.schema import FEATURES, FILTERS, GALAXY_TYPES, SHARED_VARIABLES, Flag
@@ -84,7 +83,6 @@ def paint(
     path, shapes = as_path(galaxies), _shapes(store, trained, table)
     output = Output(path, "galaxies", recipe, runner)
     attrs: dict[str, Any] = catalogue_attributes(trained, store.attrs, features) | choices
-    attrs["training"] = training_record(trained)
     attrs["neighbour_search"] = store.attrs["galscale"].get("recipe", {}).get("search")
     if runner.dry_run:
         runner.show(paint_plan(store, min_mass, shapes, output.block_size))
