@@ -137,7 +137,7 @@ def _of_model(location: PathLike) -> dict[str, Any]:
         return _of_training(as_path(location))
     model = load_model(location)
     model.verify()
-    card = model.card.to_json() | {"grid": str(model.card.grid)}
+    card: dict[str, Any] = model.card.to_json() | {"grid": str(model.card.grid)}
     card["resolution_corrections"] = [each["store"] for each in card["resolution_corrections"]]
     card["matched"] = card["matched"] and card["matched"]["store"]
     card["trained_on_synthetic_data"] = card.pop("synthetic")
