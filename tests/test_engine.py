@@ -239,6 +239,7 @@ def test_the_current_client_or_an_address_is_used(synthetic_halos, synthetic_gal
         assert_same(loaded(synthetic_galaxies), loaded(tmp_path / name))
 
 
+@pytest.mark.slow
 def test_a_killed_script_resumes_and_needs_no_main_guard(
     synthetic_halos, synthetic_galaxies, tmp_path
 ):

@@ -67,9 +67,9 @@ def test_a_store_a_selection_and_a_dataset_give_one_paragraph(store, galaxies, t
     assert galaxies.attrs["neighbour_search"] == "cells"
 
 
-def test_an_older_catalogue_gives_a_shorter_paragraph():
-    old = Path(__file__).parent / "data" / "format_1" / "galaxies.zarr"
-    assert "training" not in galscale.open(old).attrs
+def test_a_catalogue_with_no_record_of_training_gives_a_shorter_paragraph():
+    old = galscale.open(Path(__file__).parent / "data" / "format_1" / "galaxies.zarr")
+    del old.attrs["training"]
     assert "trained on synthetic data" in galscale.methods(old)
     assert cited(old) >= METHOD | POPSTAR
 
