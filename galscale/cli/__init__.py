@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         result = getattr(galscale, command)(**settings)
         if command == "info":
-            print(*outline(result), sep="\n")
+            print("\n".join(outline(result)))
         elif isinstance(result, str):
             print(result)
     except (GalscaleError, OSError) as error:
