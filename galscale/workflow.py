@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from galscale.analysis.summary import check_figure_path, draw_summary
+from galscale.engine.files import PathLike, as_path
 from galscale.engine.manifest import MAIN
 from galscale.engine.occupant import inspect
 from galscale.engine.passes import Runner, RunOptions
-from galscale.engine.store import PathLike, as_path
 from galscale.errors import Changed, GalscaleError
 from galscale.light import build_table
 from galscale.model.folder import load_model, starter_model

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Any
 
 from galscale.atomic import atomic
+from galscale.engine.files import read_json, write_json
 from galscale.errors import GalscaleError
 
 PAGE, METRICS, FIGURES = "report.html", "metrics.json", "figures"
@@ -27,10 +27,7 @@ class ReportFolder:
         self._ledger = self.hidden / "ledger.json"
 
     def _read(self) -> dict[str, Any]:
-        try:
-            return json.loads(self._ledger.read_bytes())
-        except (FileNotFoundError, ValueError):
-            return {"files": {}, "recipe": None}
+        return read_json(self._ledger) or {"files": {}, "recipe": None}
 
     def _own_files(self) -> dict[str, list[str]]:
         ledger, figures = self._read()["files"], (self.path / FIGURES).glob("*")
@@ -85,5 +82,4 @@ class ReportFolder:
         self._record(digests, recipe)
 
     def _record(self, files: dict[str, list[str]], recipe: dict[str, Any] | None) -> None:
-        with atomic(self._ledger) as stream:
-            stream.write(json.dumps({"files": files, "recipe": recipe}).encode())
+        write_json(self._ledger, {"files": files, "recipe": recipe}, indent=None)

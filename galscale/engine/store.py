@@ -12,7 +12,7 @@ import numpy as np
 import zarr
 
 from galscale.engine.audit import check_sizes, remedy
-from galscale.engine.files import PathLike, as_path, as_path_or_url, digest, read_json, signature
+from galscale.engine.files import PathLike, as_path_or_url, digest, read_json, signature
 from galscale.engine.lock import WORK_FOLDER
 from galscale.engine.manifest import (
     MAIN,
@@ -28,8 +28,6 @@ from galscale.schema import VARIABLES
 
 if TYPE_CHECKING:
     import xarray as xr
-
-__all__ = ["PathLike", "Store", "as_path"]
 
 _NAN_FILL = "AAAAAAAA+H8="  # as xarray writes it
 _NEVER_ALL_NAN = ("temporal", "static", "peak_mass", "sfr_history", "metallicity_history")

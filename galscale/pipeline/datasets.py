@@ -10,8 +10,9 @@ import xarray as xr
 from galscale.columns import Columns
 from galscale.corrections.normalisation import MASS_BINS
 from galscale.engine.arrays import prefixed
+from galscale.engine.files import PathLike
 from galscale.engine.lazy import RowBlocks, variable
-from galscale.engine.store import PathLike, Store
+from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.model.card import TEST, split_of
 from galscale.model.folder import Model, load_model

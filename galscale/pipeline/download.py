@@ -6,7 +6,7 @@ from pathlib import Path
 import pooch
 import requests
 
-from galscale.engine.store import PathLike, as_path
+from galscale.engine.files import PathLike, as_path
 from galscale.errors import GalscaleError, check_choice
 from galscale.readers.ct23.files import DOI, FILES
 

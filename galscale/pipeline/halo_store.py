@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from galscale.buckets import Buckets
+from galscale.engine.files import PathLike, as_path
 from galscale.engine.markers import Markers, Summary, add_up
 from galscale.engine.output import Output
 from galscale.engine.passes import Runner, RunOptions
-from galscale.engine.store import PathLike, as_path
 from galscale.errors import GalscaleError, check_choice, check_mass
 from galscale.halos import environment
 from galscale.halos.cells import CoarseGrid

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Unpack
 
-from galscale.engine.files import signature
+from galscale.engine.files import PathLike, as_path, signature
 from galscale.engine.passes import RunOptions
-from galscale.engine.store import PathLike, as_path
 from galscale.model.folder import load_model
 from galscale.pipeline.halo_store import IngestSettings, build_halo_store
 from galscale.readers import open_source

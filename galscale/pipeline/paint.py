@@ -9,11 +9,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from galscale.engine.files import digest
+from galscale.engine.files import PathLike, as_path, digest
 from galscale.engine.markers import Summary, add_up
 from galscale.engine.output import Output
 from galscale.engine.passes import Runner, RunOptions, blocks
-from galscale.engine.store import PathLike, Store, as_path
+from galscale.engine.store import Store
 from galscale.errors import GalscaleError, check_mass
 from galscale.light import LightTable, build_table
 from galscale.model.folder import Model, load_model

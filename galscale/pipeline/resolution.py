@@ -8,10 +8,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from galscale.columns import Columns, take
-from galscale.engine.files import read_json, write_json
+from galscale.engine.files import PathLike, as_path, read_json, write_json
 from galscale.engine.markers import Summary, add_up
 from galscale.engine.passes import Runner, RunOptions
-from galscale.engine.store import PathLike, Store, as_path
+from galscale.engine.store import Store
 from galscale.errors import GalscaleError, refuse_changed
 from galscale.light import build_table
 from galscale.light.table import LightTable

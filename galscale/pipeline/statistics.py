@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from galscale.columns import Columns
-from galscale.engine.store import PathLike, Store
+from galscale.engine.files import PathLike
+from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.model.folder import Model
 from galscale.pipeline.galaxies import STATISTICS, CorrectionSettings

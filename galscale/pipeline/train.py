@@ -10,9 +10,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from galscale.columns import Columns, take
-from galscale.engine.files import as_json, digest
+from galscale.engine.files import PathLike, as_json, as_path, digest
 from galscale.engine.passes import Runner, RunOptions
-from galscale.engine.store import PathLike, Store, as_path
+from galscale.engine.store import Store
 from galscale.errors import GalscaleError, check_choice, check_mass
 from galscale.model.card import Card, split_of
 from galscale.model.checkpoint import Checkpoint

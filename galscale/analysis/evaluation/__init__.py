@@ -16,8 +16,9 @@ from galscale.analysis.evaluation.comparison import compare, light_table
 from galscale.analysis.evaluation.membership import SPLITS, Population, find_membership
 from galscale.analysis.evaluation.sample import draw_sample, plan
 from galscale.analysis.report import Report
+from galscale.engine.files import PathLike
 from galscale.engine.passes import Runner, RunOptions
-from galscale.engine.store import PathLike, Store
+from galscale.engine.store import Store
 from galscale.errors import GalscaleError, check_choice, check_mass
 from galscale.model.folder import load_model
 from galscale.pipeline.compatibility import check_fit

@@ -9,8 +9,8 @@ from galscale.analysis.importance.ablation_report import describe_ablation, meas
 from galscale.analysis.importance.conduct import Experiment, conduct
 from galscale.analysis.importance.study import Study
 from galscale.analysis.importance.trials import DENSE, SEMI_RECURRENT, Trial
+from galscale.engine.files import PathLike
 from galscale.engine.passes import Runner, RunOptions
-from galscale.engine.store import PathLike
 from galscale.errors import GalscaleError
 
 _HOST = ("host_accretion_rate", "start_time", "log_host_mass", "log_max_host_rate")

@@ -9,8 +9,8 @@ from galscale.analysis.importance.scratch import Scratch
 from galscale.analysis.importance.study import Study
 from galscale.analysis.importance.trials import Measure, Outcome, Trial, run_trials, trials_plan
 from galscale.analysis.report import Report
+from galscale.engine.files import PathLike, as_path
 from galscale.engine.passes import Runner
-from galscale.engine.store import PathLike, as_path
 
 
 @dataclass(frozen=True)

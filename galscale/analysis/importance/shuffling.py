@@ -11,8 +11,8 @@ from galscale.analysis.importance.groups import UNSHUFFLED, GroupRequest, choose
 from galscale.analysis.importance.shuffling_report import describe_shuffles
 from galscale.analysis.importance.study import Study
 from galscale.analysis.importance.trials import AS_TRAINED, FULL, Trial
+from galscale.engine.files import PathLike
 from galscale.engine.passes import Runner, RunOptions
-from galscale.engine.store import PathLike
 from galscale.errors import GalscaleError
 from galscale.pipeline.compatibility import check_fit
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from galscale.columns import Columns, joined, take
+from galscale.engine.files import PathLike
 from galscale.engine.passes import Runner
-from galscale.engine.store import PathLike, Store
+from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.model.card import TEST, split_of
 from galscale.model.folder import Model, load_model

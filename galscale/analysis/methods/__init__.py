@@ -7,7 +7,8 @@ from galscale.analysis.methods.haloes import about_haloes
 from galscale.analysis.methods.light import Light, about_light, lights_of
 from galscale.analysis.methods.prose import Prose
 from galscale.analysis.methods.references import REFERENCES
-from galscale.engine.store import PathLike, Store
+from galscale.engine.files import PathLike
+from galscale.engine.store import Store
 from galscale.errors import GalscaleError, check_choice
 
 _STYLES = ("text", "latex", "bibtex")

@@ -13,9 +13,10 @@ from galscale.analysis.phases.groups import GROUPS, LIMITS
 from galscale.analysis.phases.page import in_words, nested, write_page
 from galscale.analysis.phases.sample import NEEDED, Sampler, with_accretion
 from galscale.analysis.report import Report
+from galscale.engine.files import PathLike
 from galscale.engine.passes import Runner, RunOptions
 from galscale.engine.plan import Plan
-from galscale.engine.store import PathLike, Store
+from galscale.engine.store import Store
 from galscale.errors import GalscaleError, check_mass
 from galscale.pipeline.description import describe
 from galscale.schema import GALAXY_TYPES

@@ -11,9 +11,10 @@ from galscale.analysis.transfer.differences import differences, refusal
 from galscale.analysis.transfer.satellites import lost_satellites
 from galscale.analysis.transfer.shifts import Comparison
 from galscale.analysis.transfer.trust import judge
+from galscale.engine.files import PathLike
 from galscale.engine.passes import Runner, RunOptions
 from galscale.engine.plan import Plan
-from galscale.engine.store import PathLike, Store
+from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.model.folder import load_model
 from galscale.model.reference import Profile

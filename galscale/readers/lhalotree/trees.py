@@ -10,7 +10,7 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.branches import Forest, Subhaloes, along, main_branches
+from galscale.readers.branches import ROWS_PER_HALO, Forest, Subhaloes, along, main_branches
 from galscale.readers.lhalotree.checks import NO_BOX, check_rows
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader
@@ -19,7 +19,6 @@ from galscale.source import Part, Request, Size, SourceInfo
 
 MASS_UNIT = 1e10
 """Msun/h."""
-_ROWS_PER_HALO = 48
 
 
 @dataclass(frozen=True)
@@ -128,11 +127,11 @@ class LHaloTrees(Reader):
 
     def size(self, min_mass: float) -> Size:
         rows = sum(file.rows for file in self._files)
-        return Size(rows, max(rows // _ROWS_PER_HALO, 1))
+        return Size(rows, max(rows // ROWS_PER_HALO, 1))
 
     def parts(self, block_size: int) -> list[tuple[int, int, int]]:
         """Ranges of a file's rows. A tree belongs to the range in which it starts."""
-        step = block_size * _ROWS_PER_HALO
+        step = block_size * ROWS_PER_HALO
         return [
             (index, start, start + step)
             for index, file in enumerate(self._files)
