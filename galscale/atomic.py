@@ -16,7 +16,8 @@ def atomic(path: Path, staging: Path | None = None) -> Iterator[BinaryIO]:
     # Runs on several nodes may share the folder, so a process id would not be unique.
     partial = (staging or path.parent) / f".{uuid.uuid4().hex}.partial"
     try:
-        with partial.open("wb") as stream:
+        # On a write-only file NumPy uses C's fwrite, and loses the errno of a full disk.
+        with partial.open("w+b") as stream:
             yield stream
         partial.replace(path)
     except BaseException:
