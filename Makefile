@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-slurm test-notebooks test-wheel faults lint bench starter
+.PHONY: demo test test-slow test-slurm test-notebooks test-wheel faults lint reference bench starter
 
 demo: $(VENV)/.with-test
 	$(BIN)/galscale demo demo --overwrite
@@ -35,6 +35,10 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites docs/commands.md and the tables of docs/stores.md from the code.
+reference: $(VENV)/.with-test
+	$(BIN)/python docs/reference.py
 
 bench: $(VENV)/.with-bench
 	for stage in environment quantile network light ingest ingest_sublink \

@@ -70,7 +70,7 @@ COORDINATES = {
     "history": _variable("history", "", "name of the history", "str"),
 }
 
-VARIABLES = COORDINATES | {
+_IN_BOTH = {
     "is_central": _variable("halo", "", "whether it is the central of its group", "bool"),
     "host_id": _variable("halo", "", "halo_id of the central of its group", "int64"),
     "subhalo_mass": _variable("halo", "Msun", "dark mass of the subhalo"),
@@ -79,6 +79,9 @@ VARIABLES = COORDINATES | {
     "flags": _variable("halo", "", "bits that mark doubts; 0 for none", "uint16"),
     "position": _variable("halo axis", "Mpc", "comoving position of the potential minimum"),
     "velocity": _variable("halo axis", "km/s", "peculiar velocity"),
+}
+
+_IN_HALO_STORES = {
     "infall_time": _variable("halo", "Gyr", "when a satellite was last outside its host"),
     "subhalo_mass_history": _variable("halo time", "Msun", "dark mass; 0 before it forms"),
     "host_mass_history": _variable("halo time", "Msun", "dark mass of its final central's group"),
@@ -86,10 +89,11 @@ VARIABLES = COORDINATES | {
     "position_history": _variable("halo time axis", "Mpc", "position at the nearest snapshot"),
     "temporal": _variable("halo time feature", "", "features that change with time"),
     "static": _variable("halo static_feature", "", "features of the whole history"),
+}
+
+_IN_CATALOGUES = {
     "sfr_history": _variable("halo time", "Msun/yr", "mean star formation rate in the bin"),
     "metallicity_history": _variable("halo time", "", "metal mass fraction of the bin's stars"),
-    "sfr_amplitude": _variable("halo mode", "Msun/yr", "predicted DFT amplitude of sfr_history"),
-    "metallicity_amplitude": _variable("halo mode", "", "the same, of metallicity_history"),
     "formed_mass": _variable("halo", "Msun", "mass of all the stars ever formed"),
     "stellar_mass": _variable("halo", "Msun", "mass of surviving stars and remnants"),
     "metallicity": _variable("halo", "", "metal mass fraction, weighted by mass formed"),
@@ -97,10 +101,6 @@ VARIABLES = COORDINATES | {
     "sfr": _variable("halo", "Msun/yr", "mean star formation rate in the last bin"),
     "magnitude": _variable("halo band", "mag", "rest-frame absolute AB magnitude, without dust"),
     "line_luminosity": _variable("halo line", "Lsun", "luminosity of the line, without dust"),
-    "spectrum": _variable("halo wavelength", "Lsun/Hz", "rest-frame spectrum, without dust"),
-    "dust_depth": _variable("halo", "", "V-band optical depth of the diffuse dust"),
-    "birth_cloud_depth": _variable("halo", "", "V-band optical depth of the birth clouds"),
-    "redshift_space_position": _variable("halo axis", "Mpc", "position inferred from redshift"),
     "modified_count": _variable(
         "galaxy_type mass_bin", "", "galaxies behind the normalisation", "int64"
     ),
@@ -108,17 +108,31 @@ VARIABLES = COORDINATES | {
     "modified_deviation": _variable(_STATISTIC, "", "their standard deviation", "float64"),
 }
 
-SHARED_VARIABLES = (
-    "halo_id",
-    "is_central",
-    "host_id",
-    "subhalo_mass",
-    "peak_mass",
-    "host_mass",
-    "flags",
-    "position",
-    "velocity",
-)
+_PREDICTED = {
+    "sfr_amplitude": _variable("halo mode", "Msun/yr", "predicted DFT amplitude of sfr_history"),
+    "metallicity_amplitude": _variable("halo mode", "", "the same, of metallicity_history"),
+}
+
+_OBSERVED = {
+    "spectrum": _variable("halo wavelength", "Lsun/Hz", "rest-frame spectrum, without dust"),
+    "dust_depth": _variable("halo", "", "V-band optical depth of the diffuse dust"),
+    "birth_cloud_depth": _variable("halo", "", "V-band optical depth of the birth clouds"),
+    "redshift_space_position": _variable("halo axis", "Mpc", "position inferred from redshift"),
+}
+
+VARIABLE_GROUPS = {
+    "coordinates": COORDINATES,
+    "both": _IN_BOTH,
+    "halos": _IN_HALO_STORES,
+    "galaxies": _IN_CATALOGUES,
+    "predicted": _PREDICTED,
+    "observed": _OBSERVED,
+}
+"""By where they are found. `make reference` writes each as a table in docs/stores.md."""
+
+VARIABLES = {name: each for group in VARIABLE_GROUPS.values() for name, each in group.items()}
+
+SHARED_VARIABLES = ("halo_id", *_IN_BOTH)
 """What a catalogue takes over from its halo store."""
 
 LIGHT_VARIABLES = (

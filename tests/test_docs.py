@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 import galscale
+from docs import reference
 from galscale.cli.arguments import build_parser
-from galscale.schema import COORDINATES, FEATURES, VARIABLES, Flag
+from galscale.schema import FEATURES, VARIABLES, Flag
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
@@ -22,16 +23,17 @@ def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
     assert "nan" not in capsys.readouterr().out
 
 
+def test_the_generated_reference_is_up_to_date():
+    for name, text in reference.pages().items():
+        assert PAGES[name] == text, f"docs/{name} is stale: run `make reference`"
+
+
 def test_the_reference_lists_the_whole_registry():
-    page = PAGES["stores.md"]
-    for name in VARIABLES.keys() - COORDINATES.keys():
-        assert f"| `{name}` | {', '.join(VARIABLES[name].dims)} | {VARIABLES[name].unit} |" in page
-    assert all(f"| `{name}` |" in page for name in FEATURES)
-    assert all(f"| {flag.value} | `{flag.name}` |" in page for flag in Flag)
+    assert all(f"| `{name}` |" in PAGES["stores.md"] for name in (*VARIABLES, *FEATURES))
+    assert all(f"| {flag.value} | `{flag.name}` |" in PAGES["stores.md"] for flag in Flag)
 
 
-def test_every_option_is_documented():
-    manual = "".join(PAGES.values())
+def test_the_reference_lists_every_option():
     for parser in build_parser()._subparsers._group_actions[0].choices.values():
         options = {option for action in parser._actions[1:] for option in action.option_strings}
-        assert {option for option in options if option not in manual} == set()
+        assert options <= set(re.findall(r"--[a-z-]+", PAGES["commands.md"]))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import galscale
 from galscale.cli.arguments import build_parser
-from galscale.cli.stores import outline
+from galscale.cli.outline import outline
 from galscale.errors import GalscaleError
 
 _INTERRUPTED = 130

@@ -3,20 +3,10 @@
 import argparse
 from typing import NoReturn
 
-from galscale.cli import (
-    evaluation,
-    exporting,
-    halos,
-    importance,
-    light,
-    phases,
-    stores,
-    training,
-    transfer,
-)
+from galscale.cli import halos, light, reports, stores, training
 from galscale.version import __version__
 
-_AREAS = (halos, light, training, evaluation, transfer, phases, importance, exporting, stores)
+COMMANDS = halos.COMMANDS | light.COMMANDS | training.COMMANDS | reports.COMMANDS | stores.COMMANDS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,18 +22,17 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"galscale {__version__}")
     parsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for module in _AREAS:
-        for name, command in module.COMMANDS.items():
-            subparser = parsers.add_parser(
-                name,
-                help=command.purpose,
-                description=f"{command.purpose[0].upper()}{command.purpose[1:]}.",
-                argument_default=argparse.SUPPRESS,
-                allow_abbrev=False,
-            )
-            for title, arguments in {"": command.arguments, **command.groups}.items():
-                group = subparser.add_argument_group(title) if title else subparser
-                for argument, details in arguments.items():
-                    shown = {} if argument.startswith("--") else {"metavar": argument.upper()}
-                    group.add_argument(argument, **shown | details)
+    for name, command in COMMANDS.items():
+        subparser = parsers.add_parser(
+            name,
+            help=command.purpose,
+            description=f"{command.purpose[0].upper()}{command.purpose[1:]}.",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        for title, arguments in {"": command.arguments, **command.groups}.items():
+            group = subparser.add_argument_group(title) if title else subparser
+            for argument, details in arguments.items():
+                shown = {} if argument.startswith("--") else {"metavar": argument.upper()}
+                group.add_argument(argument, **shown | details)
     return parser

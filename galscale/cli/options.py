@@ -36,10 +36,15 @@ def yes_or_no(help: str) -> dict[str, Any]:
     return {"action": argparse.BooleanOptionalAction, "help": help}
 
 
+MODEL = {
+    "--model": option(
+        "M", str, "a model folder, or starter (trained on synthetic data)", required=True
+    )
+}
 SEED = {"--seed": option("S", int, "the random seed (default: 0)")}
 
 RUNNING = {
-    "--workers": option("N", count, "local worker processes (default: one per core)"),
+    "--workers": option("N", count, "worker processes (default: one per core and per 1.5 GB)"),
     "--block-size": option("N", count, "haloes per task (default: 98304)"),
     "--cluster": option("FILE|ADDRESS", str, "a cluster file, a Dask scheduler, or allocation"),
     "--dry-run": switch("print the size, cost and job script, and write nothing"),

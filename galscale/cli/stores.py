@@ -1,12 +1,8 @@
-"""The commands that describe and check stores."""
+"""The commands that describe, check and convert stores."""
 
-from collections.abc import Iterator
-from typing import Any
-
-from galscale.cli.options import Command, path, running
+from galscale.cli.options import Command, count, option, path, running
 
 _STORE = {"store": path("a halo store, a catalogue or a model")}
-_LONGEST_LIST = 12
 
 COMMANDS = {
     "info": Command("describe a store, finished or not, or a model", _STORE, {}),
@@ -15,24 +11,37 @@ COMMANDS = {
         _STORE,
         {"how to run": running("--workers", "--cluster", "--quiet")},
     ),
+    "export": Command(
+        "write a store as a Parquet, HDF5 or FITS table",
+        {
+            "store": path("a store of galaxies or haloes"),
+            "file": path("the table to write: a .parquet, .hdf5 or .fits file"),
+            "--columns": option(
+                "A,B,...",
+                str,
+                "arrays, single columns such as magnitude_sdss_r0, patterns, default or all "
+                "(default: all but histories, cubes and spectra)",
+                action="append",
+            ),
+            "--where": option(
+                "CONDITION", str, 'the rows to keep, as in "stellar_mass > 1e10 and is_central"'
+            ),
+            "--format": option("NAME", str, "parquet, hdf5 or fits (default: as the suffix says)"),
+        },
+        {
+            "how to run": {
+                "--block-size": option("N", count, "haloes at a time (default: up to 32 MB)"),
+                **running("--dry-run", "--overwrite", "--quiet"),
+            }
+        },
+    ),
+    "methods": Command(
+        "print a methods paragraph, with citations, for the settings that a catalogue used",
+        {
+            "galaxies": path("a catalogue, or a saved selection from one"),
+            "--name": option("N", str, "the one observation to describe (default: all light)"),
+            "--style": option("NAME", str, "text, latex or bibtex (default: text)"),
+        },
+        {},
+    ),
 }
-
-
-def outline(description: dict[str, Any], indent: str = "") -> Iterator[str]:
-    """The lines that show what `info` returns."""
-    for name, value in description.items():
-        if isinstance(value, dict) and value:
-            yield f"{indent}{name}:"
-            yield from outline(value, indent + "  ")
-        elif value not in (None, [], {}):
-            yield f"{indent}{name}: {_text(value)}"
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        if len(value) > _LONGEST_LIST and not isinstance(value[0], str):
-            return f"{_text(value[0])} … {_text(value[-1])} ({len(value)} values)"
-        return ", ".join(map(_text, value))
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
