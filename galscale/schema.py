@@ -22,6 +22,9 @@ SOLAR_METALLICITY = 0.0127
 DEFAULT_MIN_MASS = 5e10
 DEFAULT_TRACER_MASS = 1e10
 
+SCALING, MASKING = {"scale_factor", "add_offset"}, {"_FillValue", "missing_value"}
+"""The attributes of the CF conventions that change what stored numbers mean."""
+
 
 class Flag(enum.IntFlag):
     """Doubts about a halo or its galaxy: the bits of `flags`."""

@@ -2,20 +2,21 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from operator import methodcaller
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-import zarr
-from zarr.codecs import Crc32cCodec
 
 from galscale.atomic import atomic
+from galscale.engine.shards import Shards
 from galscale.schema import VARIABLES, attributes
 
 CHUNK_ROWS = 16_384
-"""zarr spends a third of a millisecond on a chunk, however small."""
+"""zarr, and so xarray, spends a third of a millisecond on a chunk, however small."""
 
 Shapes = Mapping[str, tuple[int, ...]]
 """Of per-halo variables, after the halo axis."""
@@ -63,12 +64,22 @@ class Array:
     def name(self) -> str:
         return prefixed(self.prefix, self.variable)
 
-    def _in_memory(self, files: dict[str, Any]) -> zarr.Array:
-        variable, rest = VARIABLES[self.variable], self.shape[1:]
+    @property
+    def shards(self) -> Shards | None:
+        if self.block_size is None:
+            return None
+        dtype = np.dtype(VARIABLES[self.variable].dtype).newbyteorder("<")
+        rows = min(self.block_size, self.shape[0])
+        return Shards(dtype, self.shape, rows, _chunk_rows(rows, self.shape[1:]))
+
+    def _in_memory(self, files: dict[str, Any]) -> Any:
+        import zarr
+        from zarr.codecs import Crc32cCodec
+
+        variable = VARIABLES[self.variable]
         chunks, shards = tuple(max(size, 1) for size in self.shape), None
-        if self.block_size is not None:
-            rows = min(self.block_size, self.shape[0])
-            chunks, shards = (_chunk_rows(rows, rest), *chunks[1:]), (rows, *chunks[1:])
+        if own := self.shards:
+            chunks, shards = (own.chunk_rows, *chunks[1:]), (own.shard_rows, *chunks[1:])
         return zarr.create_array(
             files,
             shape=self.shape,
@@ -88,12 +99,17 @@ class Array:
         self._in_memory(files)
         return json.loads(files["zarr.json"].to_bytes())
 
-    def encode(self, rows: slice, values: np.ndarray) -> dict[str, np.ndarray]:
-        """The bytes of the files that hold these rows, by their paths within the store."""
-        files: dict[str, Any] = {}
-        self._in_memory(files)[rows] = values
-        del files["zarr.json"]
-        return {f"{self.name}/{key}": content.as_numpy_array() for key, content in files.items()}
+    def writers(self, rows: slice, values: np.ndarray) -> dict[str, Callable[[BinaryIO], object]]:
+        """What writes each of the files that hold these rows, by its name."""
+        if (shards := self.shards) is None:
+            files: dict[str, Any] = {}
+            self._in_memory(files)[rows] = values
+            del files["zarr.json"]
+            return {key: methodcaller("write", each.to_bytes()) for key, each in files.items()}
+        start, stop, _ = rows.indices(self.shape[0])
+        if values.shape != (stop - start, *self.shape[1:]):
+            raise ValueError(f"{self.name} has shape {self.shape}; {rows} got {values.shape}.")
+        return {shards.file(start): partial(shards.write, values=values)} if values.size else {}
 
 
 @dataclass(frozen=True)
@@ -110,10 +126,11 @@ class BlockWriter:
     def write(self, rows: slice, columns: Mapping[str, np.ndarray]) -> None:
         """`rows` is a whole block."""
         for name, values in columns.items():
-            for file, content in self.arrays[name].encode(rows, values).items():
-                if self.only is None or file in self.only:
-                    with atomic(self.path / file, self.staging) as stream:
-                        stream.write(content.data)
+            array = self.arrays[name]
+            for key, write in array.writers(rows, values).items():
+                if self.only is None or f"{array.name}/{key}" in self.only:
+                    with atomic(self.path / array.name / key, self.staging) as stream:
+                        write(stream)
 
 
 def block_of(file: str) -> int:

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,15 @@ from galscale.version import __version__
 log = logging.getLogger("galscale")
 
 
+class State(Enum):
+    NEW = auto()
+    RESUMED = auto()
+    """It goes on with an interrupted run, which may have been a repair."""
+    REPAIR = auto()
+    """The output was finished once. The audit shows whether any of it must be made again."""
+    FINISHED = auto()
+
+
 class Output:
     """A store to make, or with a `name`, arrays `NAME_…` to add to a finished one.
 
@@ -54,29 +64,39 @@ class Output:
         block_size: int | None = None,
     ) -> None:
         self.path, self.kind, self.name, self.runner = path, kind, name, runner
-        self.recipe, self._default_block_size = as_json(recipe), block_size or runner.block_size
-        self.finished = False
+        self.recipe, self._default_size = as_json(recipe), block_size or runner.block_size
         self._decide()
 
+    @property
+    def finished(self) -> bool:
+        return self._state is State.FINISHED
+
     def _decide(self) -> None:
+        """Set the state, and with it the block size and the workspace."""
         overwrite, asked = self.runner.overwrite, self.runner.asked_block_size
-        self._occupant = inspect(self.path, self.kind, self.name, overwrite)
-        self._entry = None if overwrite else self._occupant.manifest.get(self.name)
-        if self.name == MAIN and self._entry is None:
-            self._occupant.check_replaceable(self.path)
-        self._earlier = earlier = self._occupant.unfinished.get(self.name)
-        started = earlier is not None and any(n for n, _ in earlier.progress(self.path).values())
-        self.block_size = asked or self._default_block_size
-        if self._entry is not None:
-            refuse_changed(self._label, self._entry.recipe, self.recipe)
-            self.block_size = self._entry.block_size
-        elif earlier is not None and started and not asked:
-            self.block_size = earlier.run["block_size"]
-        self._run = self.recipe | {"block_size": self.block_size, "galscale": __version__}
-        if earlier is not None and started and not overwrite and self._entry is None:
-            refuse_changed(self._label, earlier.run, self._run)
-        self._resumed = earlier is not None and started and earlier.run == self._run
-        self._resumed &= earlier is not None and earlier.repair == (self._entry is not None)
+        self._occupant = occupant = inspect(self.path, self.kind, self.name, overwrite)
+        self._entry = entry = None if overwrite else occupant.manifest.get(self.name)
+        earlier = occupant.unfinished.get(self.name)
+        if earlier and not any(done for done, _ in earlier.progress(self.path).values()):
+            earlier = None
+        if entry:
+            refuse_changed(self._label, entry.recipe, self.recipe)
+            self.block_size = entry.block_size
+        else:
+            if self.name == MAIN:
+                occupant.check_replaceable(self.path)
+            self.block_size = asked or (
+                earlier.run["block_size"] if earlier else self._default_size
+            )
+        run = self.recipe | {"block_size": self.block_size, "galscale": __version__}
+        if earlier and not (overwrite or entry):
+            refuse_changed(self._label, earlier.run, run)
+        if earlier and (earlier.run, earlier.repair) == (run, bool(entry)):
+            self._state, self._workspace = State.RESUMED, earlier
+        else:
+            self._state = State.REPAIR if entry else State.NEW
+            leftovers = occupant.arrays.get(self.name, [])
+            self._workspace = Workspace(self.kind, self.name, run, bool(entry), leftovers)
 
     @property
     def _label(self) -> Path | str:
@@ -123,17 +143,12 @@ class Output:
             log.warning("Restored the metadata of %s.", self.path)
         if self._lock.held:
             remove_workspace(self.path, self.name)
-        self.finished = True
+        self._state = State.FINISHED
         log.info("%s is already finished, and whole.", self._label)
 
     def _open_workspace(self) -> None:
-        earlier, repair = self._earlier, self._entry is not None
-        if earlier is not None and self._resumed:
-            self._workspace = earlier
+        if self._state is State.RESUMED:
             log.info("Resuming %s.", self.path)
-        else:
-            leftovers = self._occupant.arrays.get(self.name, [])
-            self._workspace = Workspace(self.kind, self.name, self._run, repair, leftovers)
         self._workspace.save(self.path, self._lock.staging)
         remove_abandoned(self.path)
         self.scratch = self._workspace.folder(self.path) / "scratch"
@@ -142,7 +157,7 @@ class Output:
         # Leave nothing in the way when an input proves bad: mending it makes a new run anyway.
         refused = isinstance(error, GalscaleError) and not isinstance(error, Interrupted)
         try:
-            if refused and not (self.finished or self._resumed) and self._lock.held:
+            if refused and self._state in (State.NEW, State.REPAIR) and self._lock.held:
                 manifest, arrays = self._occupant.manifest, self._workspace.arrays
                 intact = self.name == MAIN and (self.path / ROOT).exists()
                 if not intact and self.name not in manifest:
@@ -257,4 +272,4 @@ class Output:
         entry.files = dict(sorted((entry.files | self._files).items()))
         publish(self._lock, self._occupant.manifest | {self.name: entry}, self.name)
         remove_workspace(self.path, self.name)
-        self.finished = True
+        self._state = State.FINISHED

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
 
 from galscale.engine.audit import check_sizes, remedy
 from galscale.engine.files import PathLike, as_path_or_url, digest, read_json, signature
@@ -23,11 +22,13 @@ from galscale.engine.manifest import (
     listed_arrays,
     read_manifest,
 )
+from galscale.engine.shards import Shards
 from galscale.errors import Damaged, GalscaleError
-from galscale.schema import VARIABLES
+from galscale.schema import MASKING, SCALING, VARIABLES
 
 if TYPE_CHECKING:
     import xarray as xr
+    import zarr
 
 _NAN_FILL = "AAAAAAAA+H8="  # as xarray writes it
 _NEVER_ALL_NAN = ("temporal", "static", "peak_mass", "sfr_history", "metallicity_history")
@@ -44,9 +45,8 @@ def _contents(manifest: Manifest) -> str | None:
 def _is_packed(array: zarr.Array) -> bool:
     """Whether xarray saved it with an encoding that plain zarr would not undo."""
     attrs = {name: value for name, value in array.attrs.items() if value != _NAN_FILL}
-    if array.dtype == np.int64:  # ids: masking would make them floats
-        return bool(attrs.keys() & {"scale_factor", "add_offset"})
-    return bool(attrs.keys() & {"scale_factor", "add_offset", "missing_value", "_FillValue"})
+    # Masking would make ids floats.
+    return bool(attrs.keys() & (SCALING if array.dtype == np.int64 else SCALING | MASKING))
 
 
 @dataclass(frozen=True)
@@ -63,19 +63,29 @@ class Store:
     consolidated: bool
     contents: str | None
     """The digest of its manifest when it was opened, if galscale made it."""
+    shards: dict[str, Shards]
+    """Of the arrays that are read without zarr."""
 
     @classmethod
     def open(cls, location: PathLike, kind: str | None = None, *, additions: bool = True) -> Store:
         """Without `additions`, damage to what `observe` added is let pass: it may be repairing."""
+        import zarr
+
         path = as_path_or_url(location)
-        manifest = read_manifest(path)
-        root = read_root(path, manifest)
-        attrs = root["attributes"]
+        manifest, root = read_manifest(path), read_json(path / ROOT)
+        attrs = checked_root(path, manifest, root)["attributes"]
         if kind not in (None, found := attrs["galscale"]["kind"]):
             raise GalscaleError(f"{path} holds {found}; expected a store of {kind}.")
         shown = {MAIN, *(attrs.get("observations", ()) if additions else ())}
-        check_sizes(path, {name: entry for name, entry in manifest.items() if name in shown})
-        consolidated = listed_arrays(read_json(path / ROOT)) is not None
+        entries = {name: entry for name, entry in manifest.items() if name in shown}
+        check_sizes(path, entries)
+        consolidated = listed_arrays(root) is not None
+        shards = {
+            name: own
+            for entry in (entries.values() if isinstance(path, Path) else ())
+            for name, metadata in entry.arrays.items()
+            if (own := Shards.of(metadata)) and read_json(path / name / ROOT) == metadata
+        }
         shapes, dims, sizes = {}, {}, {}
         for name, array in zarr.open_group(_for_zarr(path), mode="r").arrays():
             if array.ndim and MAIN not in manifest:
@@ -86,7 +96,7 @@ class Store:
                 array.shards or MAIN in manifest or name == "halo_id"
             ):
                 sizes[name] = (array.shards or array.chunks)[0]
-        store = cls(path, attrs, shapes, dims, sizes, consolidated, _contents(manifest))
+        store = cls(path, attrs, shapes, dims, sizes, consolidated, _contents(manifest), shards)
         store.require("halo_id")
         return store
 
@@ -133,6 +143,8 @@ class Store:
         return self._read(name, slice(None)).tolist()
 
     def _array(self, name: str) -> zarr.Array:
+        import zarr
+
         return zarr.open_array(_for_zarr(self.path / name), mode="r", zarr_format=3)
 
     def _unpacked(self, name: str) -> xr.Variable:
@@ -141,12 +153,17 @@ class Store:
         options: Any = {"chunks": None, "decode_times": False, "consolidated": self.consolidated}
         return xr.open_zarr(_for_zarr(self.path), **options).variables[name]
 
+    def _values(self, name: str, rows: slice) -> np.ndarray:
+        if (shards := self.shards.get(name)) and rows.step is None and all(shards.shape):
+            return shards.read(self.path / name, range(shards.shape[0])[rows])
+        array = self._array(name)
+        source = self._unpacked(name) if _is_packed(array) else array
+        return np.asarray(source[rows] if array.ndim else source[...])
+
     def _read(self, name: str, rows: slice) -> np.ndarray:
         self.require(name)
         try:
-            array = self._array(name)
-            source = self._unpacked(name) if _is_packed(array) else array
-            values = np.asarray(source[rows] if array.ndim else source[...])
+            values = self._values(name, rows)
         except (ValueError, RuntimeError, OSError) as error:
             names = self.attrs.get("observations", ())
             owner = max((n for n in names if name.startswith(f"{n}_")), key=len, default=MAIN)
@@ -176,9 +193,8 @@ class Store:
         return dataset.set_coords(set(dataset.attrs.pop("coordinates", "").split()) & set(dataset))
 
 
-def read_root(path: Path, manifest: Manifest) -> dict[str, Any]:
-    """The root of a store that is finished, and of a format that this version reads."""
-    root = read_json(path / ROOT)
+def checked_root(path: Path, manifest: Manifest, root: dict[str, Any]) -> dict[str, Any]:
+    """The root as it should be, of a store that is finished and that this version reads."""
     record = root.get("attributes", {}).get("galscale", {})
     check_version(path, record.get("format_version", 0))
     if root and MAIN in manifest:  # xarray drops the attributes when it appends a variable

@@ -8,8 +8,7 @@ import xarray as xr
 
 from galscale.errors import GalscaleError
 from galscale.light.units import in_unit, split_quantity
-from galscale.schema import AXES, HISTORIES, VARIABLES
-from galscale.tables.layout import PACKING
+from galscale.schema import AXES, HISTORIES, MASKING, SCALING, VARIABLES
 
 SETTINGS = {"hubble": "100 km / (Mpc s)", "box_size": "Mpc"}
 SETTINGS |= dict.fromkeys(("omega_matter", "omega_baryon", "omega_curvature"), "")
@@ -22,7 +21,7 @@ UNITS |= SETTINGS | {"time_edges": "Gyr"}
 def standard(name: str, values: Any) -> Any:
     """The bare numbers of any array, lazy if it is. Ids stay as they are."""
     attrs = dict(getattr(values, "attrs", {}))
-    if name != "halo_id" and attrs.keys() & PACKING:
+    if name != "halo_id" and attrs.keys() & (SCALING | MASKING):
         dims = [f"dim_{n}" for n in range(values.ndim)]
         packed = xr.Dataset({"values": (dims, split_quantity(values)[0], attrs)})
         values = xr.decode_cf(packed, decode_times=False, decode_timedelta=False)["values"]

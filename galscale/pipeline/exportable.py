@@ -14,8 +14,8 @@ from galscale.engine.manifest import ROOT
 from galscale.engine.passes import blocks
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
-from galscale.schema import VARIABLES
-from galscale.tables.layout import PACKING, ROW, Array
+from galscale.schema import MASKING, SCALING, VARIABLES
+from galscale.tables.layout import ROW, Array
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -81,7 +81,7 @@ def _stored_array(store: Store, name: str) -> Array:
     attrs = read_json(store.path / name / ROOT).get("attributes", {})
     # xarray may save booleans as bytes.
     dtype = bool if attrs.get("dtype") == "bool" else store.read([name], slice(0))[name].dtype
-    attrs = {key: value for key, value in attrs.items() if key not in PACKING}
+    attrs = {key: value for key, value in attrs.items() if key not in SCALING | MASKING}
     return Array(store.dims[name], store.shapes[name], np.dtype(dtype), attrs)
 
 

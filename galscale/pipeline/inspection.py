@@ -14,7 +14,7 @@ from galscale.engine.lock import WORK_FOLDER, holder
 from galscale.engine.manifest import MAIN, ROOT, Manifest, read_manifest
 from galscale.engine.markers import Summary, add_up
 from galscale.engine.passes import Runner, blocks
-from galscale.engine.store import Store, read_root
+from galscale.engine.store import Store, checked_root
 from galscale.engine.workspace import workspaces
 from galscale.errors import Damaged
 from galscale.model.checkpoint import Checkpoint
@@ -47,7 +47,7 @@ def verify(
     path = as_path_or_url(store)
     manifest = read_manifest(path)
     if not manifest or ((path / WORK_FOLDER).exists() and not (path / ROOT).exists()):
-        read_root(path, manifest)
+        checked_root(path, manifest, read_json(path / ROOT))
     files = {file: sums for entry in manifest.values() for file, sums in entry.files.items()}
     with runner:
         if MAIN not in manifest:

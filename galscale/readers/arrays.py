@@ -12,6 +12,7 @@ from galscale.readers.array_epochs import end_early
 from galscale.readers.array_files import container, open_arrays, unpack
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader
+from galscale.schema import SCALING
 from galscale.source import Branches, Part, Preparation, Request, Size, SourceInfo, Tracers
 from galscale.timegrid import Cosmology, TimeGrid
 
@@ -151,7 +152,7 @@ class PlainArrays(Reader):
         if array.dtype.kind not in "biuf":
             raise GalscaleError(f"{self.path}: {name} has type {array.dtype}; expected numbers.")
         attrs = getattr(array, "attrs", {})
-        if "scale_factor" in attrs or "add_offset" in attrs:
+        if SCALING & set(attrs):
             raise GalscaleError(f"{self.path}: {name} is packed. Save it without a scale_factor.")
         if re.search(r"\bh\b", unit := str(attrs.get("units", ""))):
             raise GalscaleError(f"{self.path}: {name} is in {unit}; expected units with no h.")

@@ -17,8 +17,6 @@ from galscale.errors import GalscaleError
 from galscale.schema import FEATURES
 
 ROW = "halo"
-PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value")
-"""The attributes of the CF conventions that change what stored numbers mean."""
 
 _FEATURE_AXES = ("feature", "static_feature")
 _ENCODING = ("_FillValue", "coordinates", "dtype")  # xarray's notes to itself
