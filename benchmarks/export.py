@@ -13,7 +13,6 @@ from pathlib import Path
 
 import dask
 import dask.array
-import dask.dataframe
 import numpy as np
 import xarray as xr
 from astropy.table import Table

@@ -18,8 +18,8 @@ from dsps.sed.ssp_weights import calc_ssp_weights_sfh_table_met_table
 from sedpy.observate import list_available_filters
 
 from galscale.light import DEFAULT_BANDS
-from galscale.light.bands import band_weights
-from galscale.light.build import find_bands, tabulate
+from galscale.light.bands import band_weights, find_bands
+from galscale.light.build import tabulate
 from galscale.light.dust import Dust
 from galscale.light.frame import Frame
 from galscale.light.libraries import load_library

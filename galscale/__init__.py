@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from galscale.pipeline.export import export
     from galscale.pipeline.ingest import ingest, synth
     from galscale.pipeline.inspection import info, verify
-    from galscale.pipeline.observe import library, observe
+    from galscale.pipeline.library import library
+    from galscale.pipeline.observe import observe
     from galscale.pipeline.paint import paint
     from galscale.pipeline.resolution import resolution
     from galscale.pipeline.snapshot import measure_environment
@@ -39,7 +40,8 @@ _MODULES = {
     "load_model": "model.folder",
     **dict.fromkeys(("correct", "held_out", "open", "predict"), "pipeline.datasets"),
     **dict.fromkeys(("ingest", "synth"), "pipeline.ingest"),
-    **dict.fromkeys(("library", "observe"), "pipeline.observe"),
+    "library": "pipeline.library",
+    "observe": "pipeline.observe",
     **dict.fromkeys(("info", "verify"), "pipeline.inspection"),
     "download": "pipeline.download",
     "export": "pipeline.export",

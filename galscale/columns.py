@@ -16,3 +16,9 @@ def joined(pieces: Sequence[Columns]) -> Columns:
     if len(pieces) == 1:
         return pieces[0]
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def distinct(ids: np.ndarray) -> np.ndarray:
+    """`np.unique` of integers from 0 up, without its hash table, which is several times slower."""
+    ordered = np.sort(ids, axis=None)
+    return ordered[np.diff(ordered, prepend=-1) != 0]

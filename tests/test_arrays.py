@@ -247,7 +247,8 @@ def test_a_snapshot_that_ends_no_history_is_refused(snapshot, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("attrs", "message"), [({"scale_factor": 10.0}, "packed"), ({"units": "Msun/h"}, "no h")]
+    ("attrs", "message"),
+    [({"scale_factor": 10.0}, "packed"), ({"units": "Msun/h"}, "no h"), ({"units": "km"}, "Msun")],
 )
 def test_attributes_that_change_what_numbers_mean_are_refused(attrs, message, tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
@@ -255,3 +256,20 @@ def test_attributes_that_change_what_numbers_mean_are_refused(attrs, message, tm
         file["subhalo_mass_history"].attrs.update(attrs)
     with pytest.raises(GalscaleError, match=message):
         galscale.ingest(tmp_path / "a.h5", tmp_path / "h")
+
+
+def test_stated_units_are_converted(tmp_path):
+    arrays = plain_arrays(box_size=20)
+    arrays["half_mass_radius_history"] = 1e-5 * np.cbrt(arrays["subhalo_mass_history"])
+    units = {
+        "half_mass_radius_history": ("ckpc", 1e3),
+        "subhalo_mass_history": ("1e10 solar masses", 1e-10),
+        "position_history": ("comoving Mpc", 1),
+        "box_size": ("kpc", 1e3),
+    }
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update(arrays | {name: arrays[name] * np.float64(units[name][1]) for name in units})
+        for name, (unit, _) in units.items():
+            file[name].attrs["units"] = unit
+    found = loaded(galscale.ingest(tmp_path / "a.h5", tmp_path / "h"))
+    assert_same(ingested(arrays, tmp_path), found)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from galscale import GalscaleError
-from galscale.readers.reader import open_hdf5
+from galscale.hdf5 import open_hdf5
 
 VALUES = np.arange(10_000) // 7
 
@@ -35,7 +35,7 @@ def test_a_file_that_is_open_already_is_read_and_stays_open(path, mode, locking)
 def test_blosc_is_read_by_a_process_that_loads_it_only_then(path):
     script = """
 import pathlib, sys
-from galscale.readers.reader import open_hdf5
+from galscale.hdf5 import open_hdf5
 assert "hdf5plugin" not in sys.modules
 with open_hdf5(pathlib.Path(sys.argv[1])) as file:
     print(file["values"][:].sum())

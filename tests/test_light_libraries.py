@@ -187,6 +187,12 @@ def test_a_dsps_grid_counts_its_lines_once(tmp_path):
         galscale.observe(galaxies, library=tmp_path / "grid.h5", spectra=True, spectrum_lines=False)
 
 
+def test_a_grid_is_read_where_files_are_opened_without_locks(tmp_path):
+    path = dsps_grid(tmp_path / "grid.h5")
+    with h5py.File(path, locking=False) as file:
+        np.testing.assert_array_equal(load_library(path).continuum, file["ssp_flux"])
+
+
 def test_a_grid_without_lines_paints(example_halos, tmp_path):
     grid = str(dsps_grid(tmp_path / "grid.h5", lines=False))
     painted = galscale.paint(example_halos, tmp_path / "g.zarr", model="starter", library=grid)

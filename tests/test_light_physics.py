@@ -212,6 +212,7 @@ def test_redshift_space_is_periodic():
         ({"wavelengths": "0.4:0.9:0.01"}, "within the library's"),
         ({"wavelengths": "9000:4000:1"}, "START:STOP:STEP"),
         ({"wavelengths": "4000:9000:1e-9"}, "200,000"),
+        ({"wavelengths": "absent.npy"}, "absent.npy cannot be read"),
         ({"wavelengths": [5000, 4000]}, "rising"),
         ({"spectrum_lines": False}, "Add --spectra"),
         ({"dust": -1}, "0 or more"),

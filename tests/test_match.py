@@ -14,14 +14,12 @@ from galscale.engine.store import Store
 from galscale.halos.response import MASS, RADIUS, Response
 from galscale.model.calibration import CalibratedNetwork
 from galscale.model.predictor import Network
-from galscale.pipeline.census import view_of
 from galscale.pipeline.matching import Match
 from galscale.pipeline.sampling import draw_sample
 from galscale.pipeline.training_set import TrainingSet
 from galscale.timegrid import TNG_SCALE_FACTORS, TimeGrid
-from tests.helpers import AGES, ingested, loaded, plain_arrays, saved
+from tests.helpers import AGES, ingested, loaded, plain_arrays
 from tests.quick_networks import leave_untrained
-from tests.test_stored_formats import FORMAT_1
 
 pytestmark = pytest.mark.usefixtures("serial")
 
@@ -61,14 +59,6 @@ def test_stores_record_their_limit_and_snapshots(synthetic_halos, coarse, tmp_pa
     without_tracers = ingested(smooth_source(2e10), tmp_path)
     assert without_tracers.attrs["resolution_limit"] == pytest.approx(2e10, rel=0.1)
     np.testing.assert_allclose(without_tracers.attrs["snapshot_scale_factors"], TNG_SCALE_FACTORS)
-
-
-def test_an_early_stores_limit_is_estimated(coarse, tmp_path):
-    halos = loaded(coarse)
-    del halos.attrs["resolution_limit"], halos.attrs["snapshot_scale_factors"]
-    view = view_of(Store.open(saved(halos, tmp_path / "early.zarr")))
-    assert view.limit == pytest.approx(1e11, rel=0.1)
-    assert view_of(Store.open(FORMAT_1 / "halos.zarr")).snapshots[-1] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("every", [1, 7])

@@ -12,7 +12,7 @@ import xarray as xr
 import galscale
 from galscale.cli import main
 from galscale.errors import GalscaleError
-from galscale.pipeline.observe_blocks import ObserveBlock
+from galscale.pipeline.observe.blocks import ObserveBlock
 from tests.light_helpers import EDGES, histories
 
 SURVEY = {"bands": "hsc_g,twomass_J", "lines": "hbeta", "wavelengths": "4000:7000:50"}

@@ -9,7 +9,7 @@ import xarray as xr
 import galscale
 from galscale.cli import main
 from galscale.errors import GalscaleError
-from galscale.pipeline import observation
+from galscale.pipeline.observe import observation
 from tests.light_helpers import histories
 
 pytestmark = pytest.mark.usefixtures("serial")

@@ -74,6 +74,11 @@ def test_a_folder_with_other_things_in_the_way_is_refused_at_once(tmp_path, name
             start(out, overwrite=True)
 
 
+def test_a_url_is_not_taken_for_a_folder():
+    with pytest.raises(GalscaleError, match="got a URL"):
+        start("s3://bucket/report")
+
+
 def test_a_failure_leaves_no_page_and_the_next_run_goes_on(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError), start(tmp_path / "out") as report:
         report.paragraph(1 / 0)

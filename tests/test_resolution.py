@@ -13,7 +13,7 @@ from galscale.cli import main
 from galscale.engine.passes import Runner
 from galscale.engine.store import Store
 from galscale.model.resolution import Correction, binned_sums
-from galscale.pipeline.resolution import load_corrections
+from galscale.pipeline.resolution_file import load_corrections
 from galscale.pipeline.sampling import draw_sample
 from galscale.pipeline.training_set import TrainingSet
 from tests.helpers import ingested, loaded, plain_arrays, saved

@@ -27,18 +27,15 @@ import base64
 import io
 import json
 import logging
-import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from galscale.analysis.report_folder import FIGURES, METRICS, PAGE, ReportFolder
 from galscale.analysis.style import styled
+from galscale.engine.files import PathLike, as_path
 from galscale.errors import refuse_changed
+from galscale.plain import as_plain
 from galscale.version import __version__
 
 if TYPE_CHECKING:
@@ -54,15 +51,7 @@ log = logging.getLogger("galscale")
 
 def strict(value: Any) -> Any:
     """`value` in JSON's own types. NaN and infinities become None."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): strict(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict(each) for each in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    return json.loads(json.dumps(as_plain(value)), parse_constant=lambda _: None)
 
 
 def cell(value: Any) -> str:
@@ -87,14 +76,14 @@ class Report:
         self,
         command: str,
         title: str,
-        out: str | os.PathLike[str],
+        out: PathLike,
         *,
         recipe: Mapping[str, Any],
         synthetic: bool,
         overwrite: bool = False,
     ) -> None:
         self.command, self.title, self.synthetic = command, title, synthetic
-        self.path = Path(out).expanduser().absolute()
+        self.path = as_path(out)
         self.metrics: dict[str, Any] = {}
         """Goes into metrics.json. NumPy values and NaN are welcome."""
         self._recipe = strict({"command": command, "galscale_version": __version__, **recipe})
@@ -193,7 +182,7 @@ class Report:
             "notices": [item["text"] for item in items if item["kind"] == "notice"],
             **self.metrics,
         }
-        text = json.dumps(strict(metrics), indent=1, allow_nan=False)
+        text = json.dumps(strict(metrics), indent=1)
         files = {PAGE: page.encode(errors="replace"), METRICS: f"{text}\n".encode()}
         self._folder.write(self._files | files, self._recipe)
         log.info("The report is %s", self.path / PAGE)

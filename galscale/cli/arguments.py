@@ -1,7 +1,7 @@
 """The parser of all the commands."""
 
 import argparse
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from galscale.cli import halos, light, reports, stores, training
 from galscale.version import __version__
@@ -33,6 +33,8 @@ def build_parser() -> argparse.ArgumentParser:
         for title, arguments in {"": command.arguments, **command.groups}.items():
             group = subparser.add_argument_group(title) if title else subparser
             for argument, details in arguments.items():
-                shown = {} if argument.startswith("--") else {"metavar": argument.upper()}
+                shown: dict[str, Any] = (
+                    {} if argument.startswith("--") else {"metavar": argument.upper()}
+                )
                 group.add_argument(argument, **shown | details)
     return parser

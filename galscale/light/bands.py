@@ -14,11 +14,14 @@ from galscale.light.filter_files import read_curve
 from galscale.light.filter_units import split_unit
 from galscale.light.frame import Frame
 from galscale.light.installed import data_path
+from galscale.light.names import check_distinct, listed
 from galscale.light.populations import SPEED_OF_LIGHT, Populations
-from galscale.light.spectra import line_profiles, shared_between_samples
-from galscale.light.units import in_unit
+from galscale.light.spectra import line_profiles, shared_between_samples, trapezium_weights
+from galscale.units import in_unit
 
 log = logging.getLogger("galscale")
+
+DEFAULT_BANDS = ("sdss_u0", "sdss_g0", "sdss_r0", "sdss_i0", "sdss_z0")
 
 _AB_JANSKYS = 3631
 
@@ -36,6 +39,12 @@ class Band:
 
     def transmission_at(self, wavelengths: np.ndarray) -> np.ndarray:
         return np.interp(wavelengths, self.wavelengths, self.transmission, left=0, right=0)
+
+
+def find_bands(bands: Any) -> list[Band]:
+    found = [find_band(band) for band in listed(bands)]
+    check_distinct("bands", [band.name for band in found])
+    return found
 
 
 def find_band(band: Any) -> Band:
@@ -94,8 +103,7 @@ def band_weights(populations: Populations, bands: list[Band], frame: Frame) -> n
             )
         # Use the samples of both curves, so that a narrow band cannot fall between the library's.
         grid = np.union1d(band.wavelengths, library[(library > blue) & (library < red)])
-        steps = np.diff(np.log(grid))
-        response = band.transmission_at(grid) * (np.append(steps, 0) + np.append(0, steps)) / 2
+        response = band.transmission_at(grid) * trapezium_weights(np.log(grid))
         samples, shares = shared_between_samples(grid, library)
         continuum = np.bincount(samples.ravel(), (shares * response).ravel(), len(library))
         column[: len(library)] = continuum * igm

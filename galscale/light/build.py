@@ -8,20 +8,17 @@ import numpy as np
 
 from galscale.errors import GalscaleError
 from galscale.light.ages import age_weights, checked_edges
-from galscale.light.bands import Band, band_weights, find_band
+from galscale.light.bands import DEFAULT_BANDS, Band, band_weights, find_bands
 from galscale.light.dust import Dust
 from galscale.light.dust_terms import split_into_terms
 from galscale.light.frame import Frame
 from galscale.light.lanes import LANES
 from galscale.light.libraries import Library, load_library
-from galscale.light.lines import has_line, line_weights
+from galscale.light.lines import line_names, line_weights
 from galscale.light.populations import Populations
 from galscale.light.spectra import Spectra, distinct, line_profiles, rebinning
 from galscale.light.sums import BinSum, DustySum, Terms
 from galscale.light.table import LightTable, SpectrumTable
-
-DEFAULT_BANDS = ("sdss_u0", "sdss_g0", "sdss_r0", "sdss_i0", "sdss_z0")
-DEFAULT_LINES = ("halpha",)
 
 # With more pixels than this, a table is too large to be worth it, and each galaxy is rebinned.
 _MOST_TABULATED_PIXELS = 8192
@@ -47,12 +44,6 @@ def build_table(
     return tabulate(populations, time_edges, find_bands(bands), lines)
 
 
-def find_bands(bands: Any) -> list[Band]:
-    found = [find_band(band) for band in _listed(bands)]
-    _check_distinct("bands", [band.name for band in found])
-    return found
-
-
 def tabulate(
     populations: Populations,
     time_edges: np.ndarray,
@@ -71,7 +62,7 @@ def tabulate(
         raise GalscaleError(
             "The library includes FSPS's dust already, and --dust would add more. Use one of them."
         )
-    edges, names = checked_edges(time_edges), _line_names(lines, populations)
+    edges, names = checked_edges(time_edges), line_names(lines, populations)
     integration = _Integration(populations, age_weights(edges, populations.ages), dust)
     return LightTable(
         bands=tuple(band.name for band in bands),
@@ -81,33 +72,6 @@ def tabulate(
         photometry=_photometry(integration, bands, names, frame),
         spectra=_spectra(integration, spectra, frame) if spectra else None,
     )
-
-
-def _listed(names: Any) -> list[Any]:
-    """The items of a sequence, of text with commas, or of "none"."""
-    if isinstance(names, str):
-        return [] if names.lower() == "none" else [n.strip() for n in names.split(",") if n.strip()]
-    return list(names) if np.iterable(names) else [names]
-
-
-def _line_names(lines: str | Sequence[str] | None, library: Populations) -> tuple[str, ...]:
-    known = library.line_names
-    if lines is None:
-        return tuple(
-            name for name in DEFAULT_LINES if has_line(name, known, library.line_wavelengths)
-        )
-    names = [str(name) for name in _listed(lines)]
-    _check_distinct("lines", names)
-    return known if [name.lower() for name in names] == ["all"] and known else tuple(names)
-
-
-def _check_distinct(kind: str, names: list[str]) -> None:
-    for name in names:
-        if names.count(name) > 1:
-            raise GalscaleError(
-                f"{kind} has {name!r} {names.count(name)} times; expected each name once, "
-                "since names label the results. Remove the repeats."
-            )
 
 
 @dataclass(frozen=True)

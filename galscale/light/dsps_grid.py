@@ -17,22 +17,16 @@ _LAYOUT = (
 
 
 def read_grid(path: Path) -> Populations:
-    import h5py  # slow to import
+    from galscale.hdf5 import open_suspect  # h5py is slow to import
 
-    try:
-        with h5py.File(path, "r") as file:
-            lines = _LINES if _LINES[0] in file else ()
-            if lacking := [name for name in (*_REQUIRED, *lines) if name not in file]:
-                raise GalscaleError(f"{path} lacks {', '.join(lacking)}. {_LAYOUT}")
-            log_z, log_age, wavelengths, flux = (np.array(file[n], float) for n in _REQUIRED)
-            names = tuple(file[lines[0]].asstr("utf-8")[...]) if lines else ()
-            none = np.empty(0), np.empty((log_z.size, log_age.size, 0))
-            centres, luminosity = [np.array(file[name], float) for name in lines[1:]] or none
-    except (OSError, TypeError, ValueError) as error:
-        raise GalscaleError(
-            f"{path} is damaged, or neither a table from `galscale library` nor a DSPS grid in "
-            f"HDF5 ({error}). Copy it again."
-        ) from error
+    with open_suspect(path, "a DSPS grid") as file:
+        lines = _LINES if _LINES[0] in file else ()
+        if lacking := [name for name in (*_REQUIRED, *lines) if name not in file]:
+            raise GalscaleError(f"{path} lacks {', '.join(lacking)}. {_LAYOUT}")
+        log_z, log_age, wavelengths, flux = (np.array(file[n], float) for n in _REQUIRED)
+        names = tuple(file[lines[0]].asstr("utf-8")[...]) if lines else ()
+        none = np.empty(0), np.empty((log_z.size, log_age.size, 0))
+        centres, luminosity = [np.array(file[name], float) for name in lines[1:]] or none
     with np.errstate(all="ignore"):  # other units overflow, and are refused below
         metallicities, ages = 10**log_z, 10**log_age
         surviving = np.tile(surviving_fraction(ages).ravel(), (log_z.size, 1))

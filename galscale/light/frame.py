@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from galscale.errors import GalscaleError
-from galscale.light.populations import SOLAR_LUMINOSITY, SPEED_OF_LIGHT
+from galscale.light.populations import LIGHT_KM_S, SOLAR_LUMINOSITY
 from galscale.timegrid import Cosmology
 
 _MAX_REDSHIFT = 30
 _TEN_PARSECS = 3.0856775814913673e19  # cm
 _JANSKY = 1e-23  # erg/s/cm²/Hz
-_LIGHT_KM_S = SPEED_OF_LIGHT * 1e-13
 
 _LYMAN_LIMIT = 911.75  # Å
 # Madau (1995, ApJ 441, 18): the strengths of the Lyman series from α on, as FSPS extends them.
@@ -81,10 +80,10 @@ def luminosity_distance(redshift: float, cosmology: Cosmology) -> float:
     nodes, weights = np.polynomial.legendre.leggauss(48)
     half_span = np.log1p(redshift) / 2
     stretch = np.exp(half_span * (nodes + 1))
-    comoving = _LIGHT_KM_S * half_span * (stretch / _expansion_rate(stretch, cosmology)) @ weights
+    comoving = LIGHT_KM_S * half_span * (stretch / _expansion_rate(stretch, cosmology)) @ weights
     # The angle is imaginary in an open universe, where its sine becomes a sinh.
     angle = np.emath.sqrt(-cosmology.omega_curvature) * comoving * cosmology.hubble * 100
-    return float((1 + redshift) * comoving * np.sinc(angle / _LIGHT_KM_S / np.pi).real)
+    return float((1 + redshift) * comoving * np.sinc(angle / LIGHT_KM_S / np.pi).real)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.light.cache import cached
 from galscale.light.fsps_parameters import DEFAULTS, checked_parameters
-from galscale.light.populations import SOLAR_LUMINOSITY, SPEED_OF_LIGHT, Arrays, Populations
+from galscale.light.populations import LIGHT_KM_S, SOLAR_LUMINOSITY, Populations
 
 log = logging.getLogger("galscale")
 
@@ -69,7 +70,7 @@ def _home() -> Path:
     return path
 
 
-def _run(chosen: dict[str, float], home: Path) -> Arrays:
+def _run(chosen: dict[str, float], home: Path) -> Columns:
     log.info("Running FSPS for its table, which is then cached. This can take minutes.")
     with tempfile.TemporaryDirectory() as folder:
         result, request = Path(folder) / "result.npz", {"base": DEFAULTS, "chosen": chosen}
@@ -111,10 +112,10 @@ def _line_labels(home: Path, wavelengths: np.ndarray) -> tuple[str, ...]:
     return tuple(" ".join(row[1].split()) for row in rows)
 
 
-def _line_widths(result: Arrays, parameters: dict[str, float]) -> np.ndarray:
+def _line_widths(result: Columns, parameters: dict[str, float]) -> np.ndarray:
     """As FSPS draws them: at the library's resolution, and smoothed as the continuum is."""
     axis, centres = result["wavelengths"], result["line_wavelengths"]
-    per_km_s = centres / (SPEED_OF_LIGHT * 1e-13)
+    per_km_s = centres / LIGHT_KM_S
     below = np.searchsorted(axis, centres).clip(1, len(axis) - 1) - 1
     narrowest = np.diff(axis)[below] * 2 / 2.355  # two samples across the half maximum
     resolution = np.maximum(np.abs(result["resolutions"][below]) * per_km_s, narrowest)
@@ -123,7 +124,7 @@ def _line_widths(result: Arrays, parameters: dict[str, float]) -> np.ndarray:
     return np.hypot(resolution, smoothing * smoothed)
 
 
-def _populations(result: Arrays, chosen: dict[str, float], home: Path) -> Populations:
+def _populations(result: Columns, chosen: dict[str, float], home: Path) -> Populations:
     facts = json.loads(str(result["facts"]))
     parameters, (isochrones, spectra) = facts["parameters"], facts["libraries"][:2]
     labels = _line_labels(home, result["line_wavelengths"])

@@ -1,14 +1,14 @@
 """Stellar libraries by name or from a file, and saving one."""
 
 import os
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from galscale.archives import load_arrays, save_arrays
 from galscale.errors import GalscaleError
 from galscale.light import fsps_library, popstar
-from galscale.light.cache import cached, load_arrays, save_arrays
+from galscale.light.cache import cached
 from galscale.light.dsps_grid import read_grid
 from galscale.light.populations import Populations
 
@@ -47,10 +47,13 @@ def load_library(library: Library, fsps: FspsParameters | None = None) -> Popula
             "no download."
         )
     path = Path(library).expanduser()
-    return read_saved(path) if zipfile.is_zipfile(path) else read_grid(path)
+    with path.open("rb") as stream:
+        is_archive = stream.read(2) == b"PK"  # unlike zipfile's test, true of a truncated one too
+    return read_saved(path) if is_archive else read_grid(path)
 
 
 def save_library(populations: Populations, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     save_arrays(path, populations.arrays())
 
 

@@ -1,12 +1,15 @@
 """Emission lines by name: a library's own labels, and the names that people use."""
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 
 import numpy as np
 
 from galscale.errors import GalscaleError
 from galscale.light.hydrogen import vacuum_wavelength
+from galscale.light.names import check_distinct, listed
+from galscale.light.populations import Populations
 
 _SERIES = {"ly": 1, "lyman": 1, "h": 2, "ba": 2, "pa": 3, "br": 4, "pf": 5, "hu": 6}
 _GREEK = ("alpha", "beta", "gamma", "delta", "epsilon")
@@ -110,6 +113,16 @@ def _components(name: str, known: tuple[str, ...], wavelengths: np.ndarray) -> l
 
 def has_line(name: str, known: tuple[str, ...], wavelengths: np.ndarray) -> bool:
     return bool(_components(name, known, wavelengths))
+
+
+def line_names(lines: str | Sequence[str] | None, library: Populations) -> tuple[str, ...]:
+    """Those asked for, or "all". By default Hα, if the library has it."""
+    known = library.line_names
+    if lines is None:
+        return ("halpha",) if has_line("halpha", known, library.line_wavelengths) else ()
+    names = [str(name) for name in listed(lines)]
+    check_distinct("lines", names)
+    return known if [name.lower() for name in names] == ["all"] and known else tuple(names)
 
 
 def line_weights(

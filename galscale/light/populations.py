@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from galscale.columns import Columns
 from galscale.errors import GalscaleError
 
 SOLAR_LUMINOSITY = 3.828e33  # erg/s (IAU 2015)
 SPEED_OF_LIGHT = 2.99792458e18  # Å/s
-
-Arrays = dict[str, np.ndarray]
+LIGHT_KM_S = SPEED_OF_LIGHT * 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +48,12 @@ class Populations:
         """Whether the library's maker has attenuated it."""
         return self.provenance.get("dusty", False)
 
-    def arrays(self) -> Arrays:
+    def arrays(self) -> Columns:
         values = vars(self) | {"provenance": json.dumps(self.provenance, sort_keys=True)}
         return {name: np.asarray(value) for name, value in values.items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Populations":
+    def from_arrays(cls, arrays: Columns) -> "Populations":
         values: dict[str, Any] = {field.name: arrays[field.name] for field in fields(cls)}
         values["line_names"] = tuple(values["line_names"].tolist())
         values["provenance"] = json.loads(str(values["provenance"]))

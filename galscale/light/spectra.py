@@ -8,7 +8,7 @@ import numpy as np
 
 from galscale.errors import GalscaleError
 from galscale.light.populations import SPEED_OF_LIGHT, Populations
-from galscale.light.units import in_unit
+from galscale.units import in_unit
 
 _MAX_PIXELS = 200_000
 
@@ -26,8 +26,10 @@ def checked_wavelengths(wavelengths: Any) -> np.ndarray:
     """The centres of pixels, from numbers, an .npy file or the text START:STOP:STEP[:log]."""
     try:
         if isinstance(wavelengths, str | Path) and str(wavelengths).endswith(".npy"):
-            wavelengths = np.load(wavelengths)
+            wavelengths = np.load(Path(wavelengths).expanduser())
         centres = _grid(wavelengths) if isinstance(wavelengths, str) else _angstroms(wavelengths)
+    except OSError as error:
+        raise GalscaleError(f"--wavelengths {wavelengths} cannot be read ({error}).") from error
     except (TypeError, ValueError, EOFError):
         centres = np.empty(0)
     sound = centres.ndim == 1 and 2 <= len(centres) <= _MAX_PIXELS and np.isfinite(centres).all()
@@ -73,9 +75,9 @@ def shared_between_samples(points: np.ndarray, axis: np.ndarray) -> tuple[np.nda
     return np.array([below, below + 1]), np.array([1 - (position - below), position - below])
 
 
-def _bandwidths(wavelengths: np.ndarray) -> np.ndarray:
-    """The Hz that each sample stands for, by the trapezium rule."""
-    steps = -np.diff(SPEED_OF_LIGHT / wavelengths)
+def trapezium_weights(axis: np.ndarray) -> np.ndarray:
+    """The length of a rising axis that each sample stands for."""
+    steps = np.diff(axis)
     return (np.append(steps, 0) + np.append(0, steps)) / 2
 
 
@@ -85,7 +87,8 @@ def line_profiles(populations: Populations) -> np.ndarray:
     They are Gaussians. A line without a width is shared between the two samples around it.
     """
     axis, centres = populations.wavelengths, populations.line_wavelengths
-    profiles, bandwidths = np.zeros((len(centres), len(axis))), _bandwidths(axis)
+    profiles = np.zeros((len(centres), len(axis)))
+    bandwidths = trapezium_weights(-SPEED_OF_LIGHT / axis)  # Hz
     drawn = (centres > axis[0]) & (centres < axis[-1]) & (not populations.lines_in_continuum)
     for line in np.flatnonzero(drawn):
         if width := populations.line_widths[line]:

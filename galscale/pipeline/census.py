@@ -5,28 +5,20 @@ from functools import partial
 import numpy as np
 
 from galscale.columns import Columns
+from galscale.engine.markers import add_up
 from galscale.engine.passes import Runner, blocks
 from galscale.engine.store import Store
 from galscale.halos.degrade import View
 from galscale.model.reference import FINE_MASS_EDGES, MASS_BINS, mass_bin
 from galscale.pipeline.description import describe_store
-from galscale.pipeline.sorting import lowest_masses, resolution_limit
 
 SAME_MASS = 1.25
 """Two resolution limits, or two cuts, within this factor count as the same."""
 
-_ROWS_FOR_LIMIT = 16_384
-
 
 def view_of(store: Store) -> View:
-    """As the store records it, or else as far as its histories tell."""
     box = describe_store(store)
-    if (limit := box.resolution_limit) is None:
-        store.require("subhalo_mass_history")
-        first_rows = store.read(["subhalo_mass_history"], slice(_ROWS_FOR_LIMIT))
-        limit = resolution_limit(lowest_masses(first_rows["subhalo_mass_history"]))
-    nearest = store.attrs.get("nearest_snapshot_scale_factors", box.grid.scale_factors[1:])
-    return View(limit, tuple(box.snapshot_scale_factors or sorted(set(nearest))))
+    return View(box.resolution_limit, tuple(box.snapshot_scale_factors))
 
 
 def _table(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -52,9 +44,5 @@ def take_census(store: Store, runner: Runner) -> Columns:
     """Counts: `haloes` (type, peak mass), `hosts` (host mass), and satellites by peak mass and
     by their host's mass or their own final mass."""
     store.require("subhalo_mass")
-    totals: Columns = {}
-    for counts in runner.map(
-        "census", partial(_count, store), blocks(len(store), runner.block_size)
-    ):
-        totals = {name: totals.get(name, 0) + values for name, values in counts.items()}
-    return totals
+    keys = blocks(len(store), runner.block_size)
+    return add_up(runner.map("census", partial(_count, store), keys))

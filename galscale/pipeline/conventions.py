@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from galscale.errors import GalscaleError
-from galscale.light.units import in_unit, split_quantity
 from galscale.schema import AXES, HISTORIES, MASKING, SCALING, VARIABLES
+from galscale.units import in_unit, split_quantity
 
 SETTINGS = {"hubble": "100 km / (Mpc s)", "box_size": "Mpc"}
 SETTINGS |= dict.fromkeys(("omega_matter", "omega_baryon", "omega_curvature"), "")

@@ -1,7 +1,7 @@
 """What a store's attributes say about the simulation that it came from."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import MISSING, asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.model.inputs import Labels
-from galscale.schema import VARIABLES
+from galscale.schema import AXES, VARIABLES
 from galscale.timegrid import Cosmology, TimeGrid
 
 
@@ -28,12 +28,12 @@ class Description:
     min_mass: float
     tracer_mass: float | None
     """The effective cut: the one asked for, or the box's resolution limit if that is higher."""
-    foreign_features: Sequence[str] = ()
+    foreign_features: Sequence[str]
     """Those that came finished with the source, under definitions that are not galscale's."""
-    resolution_limit: float | None = None
-    """The mass of the smallest subhaloes that the source has. Early stores do not say."""
-    snapshot_scale_factors: Sequence[float] = ()
-    """Those of all the source's snapshots, likewise."""
+    resolution_limit: float
+    """The mass of the smallest subhaloes that the source has."""
+    snapshot_scale_factors: Sequence[float]
+    """Those of all the source's snapshots."""
 
     def attributes(self) -> dict[str, Any]:
         attrs = {name: value for name, value in vars(self).items() if name != "grid"}
@@ -45,8 +45,7 @@ class Description:
         try:
             cosmology = Cosmology(*(attrs[field.name] for field in fields(Cosmology)))
             grid = TimeGrid(tuple(attrs["scale_factors"]), cosmology)
-            known = {f.name: f.default for f in fields(cls) if f.default is not MISSING} | {**attrs}
-            return cls(grid, *(known[field.name] for field in fields(cls)[1:]))
+            return cls(grid, *(attrs[field.name] for field in fields(cls)[1:]))
         except KeyError as error:
             raise GalscaleError(
                 f"The haloes lack the attribute {error}. Expected a store from `ingest` or "
@@ -80,5 +79,5 @@ def labels(grid: TimeGrid, variables: Iterable[str]) -> dict[str, Any]:
     """The coordinates of time, and of the axes if any of the variables has them."""
     coordinates: dict[str, Any] = {"time": grid.edges[1:], "time_start": grid.edges[:-1]}
     if any("axis" in VARIABLES[name].dims for name in variables):
-        coordinates["axis"] = ["x", "y", "z"]
+        coordinates["axis"] = list(AXES)
     return coordinates

@@ -17,7 +17,8 @@ from galscale.engine.manifest import ROOT
 from galscale.engine.passes import Runner
 from galscale.engine.plan import Plan, size
 from galscale.errors import GalscaleError
-from galscale.pipeline.exportable import Exportable, as_plain, exportable
+from galscale.pipeline.exportable import Exportable, exportable
+from galscale.plain import as_plain
 from galscale.tables.formats import format_of, is_export
 from galscale.tables.layout import (
     ROW,

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from galscale.engine.manifest import ROOT
 from galscale.engine.passes import blocks
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
+from galscale.plain import as_plain
 from galscale.schema import MASKING, SCALING, VARIABLES
 from galscale.tables.layout import ROW, Array
 
@@ -110,14 +111,3 @@ def _of_dataset(dataset: Any, name: str) -> Exportable:
     lazy = [each for each in variables.values() if each.chunks and ROW in each.dims]
     chunks = max(lazy, key=lambda each: each.nbytes).chunks[0] if lazy else ()
     return Exportable(name, as_plain(dataset.attrs), arrays, read, chunks)
-
-
-def as_plain(value: Any) -> Any:
-    """Any attribute as JSON values, with text for what has no other form."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(name): as_plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [as_plain(item) for item in value]
-    return value if value is None or isinstance(value, int | float | str) else str(value)

@@ -3,12 +3,12 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from galscale.columns import Columns, take
-from galscale.engine.files import PathLike, as_path, read_json, write_json
+from galscale.engine.files import PathLike, as_path, write_json
 from galscale.engine.markers import Summary, add_up
 from galscale.engine.passes import Runner, RunOptions
 from galscale.engine.store import Store
@@ -16,15 +16,13 @@ from galscale.errors import GalscaleError, refuse_changed
 from galscale.light import build_table
 from galscale.light.table import LightTable
 from galscale.model.resolution import FEWEST_HALOES, Correction, binned_sums
+from galscale.pipeline.resolution_file import VERSION_KEY, read_corrections
 from galscale.pipeline.targets import FINAL_MASSES, by_type, log_final_mass, measure_targets
 from galscale.pipeline.training_plan import resolution_plan
 from galscale.pipeline.training_set import TrainingSet
 from galscale.schema import FORMAT_VERSION, GALAXY_TYPES
-from galscale.timegrid import TimeGrid
 
 log = logging.getLogger("galscale")
-
-_VERSION_KEY = "galscale_resolution_version"
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ def resolution(high: PathLike, low: PathLike, out: PathLike, **options: Unpack[R
     _check_pair(pair)
     recipe = {"high_files": pair.stores[0].digest, "low_files": pair.stores[1].digest}
     if path.exists():
-        if (earlier := _read(path)) is None:
+        if (earlier := read_corrections(path)) is None:
             raise GalscaleError(
                 f"{path} holds something that `galscale resolution` did not write, and not even "
                 "--overwrite removes that. Choose another output path."
@@ -98,7 +96,7 @@ def resolution(high: PathLike, low: PathLike, out: PathLike, **options: Unpack[R
             "and should have thousands."
         )
     content = {
-        _VERSION_KEY: FORMAT_VERSION,
+        VERSION_KEY: FORMAT_VERSION,
         "high": pair.stores[0].name,
         "low": pair.stores[1].name,
         "recipe": recipe,
@@ -125,45 +123,3 @@ def _check_pair(pair: TrainingSet) -> None:
             f"{coarse.tracer_mass:.2g}. Give the run of higher resolution first, and ingest both "
             "with the same --tracer-mass."
         )
-
-
-def _read(path: Path) -> dict[str, Any] | None:
-    content = read_json(path) if path.is_file() else None
-    return content if isinstance(content, dict) and _VERSION_KEY in content else None
-
-
-def load_corrections(
-    file: PathLike, data: TrainingSet, number: int
-) -> tuple[dict[str, Correction], dict[str, Any]]:
-    """The corrections in a file, if they suit this store of `data`; and the file's contents."""
-    path, store, box = as_path(file), data.stores[number], data.boxes[number]
-    again = "Make it with `galscale resolution HIGH LOW --out FILE`"
-    if not path.exists():
-        raise GalscaleError(f"{path} does not exist. {again}.")
-    try:
-        content = _read(path) or {}
-        if content[_VERSION_KEY] > FORMAT_VERSION:
-            raise GalscaleError(f"{path} is from a later galscale. Upgrade galscale.")
-        grid = TimeGrid(tuple(content["scale_factors"]), box.grid.cosmology)
-        corrections = {k: Correction.from_json(c) for k, c in content["corrections"].items()}
-        for correction in corrections.values():
-            correction.check(len(grid))
-        definition = content["mass_definition"]
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise GalscaleError(f"{path} is damaged, or holds no corrections. {again}.") from error
-
-    again += f", from runs that were ingested like {store}."
-    if box.source_format == "ct23":
-        raise GalscaleError(f"{store} is corrected already. Leave it out of --correct.")
-    if not grid.matches(box.grid):
-        raise GalscaleError(f"{path} has {grid}, and {store} has {box.grid}. {again}")
-    if definition != box.mass_definition:
-        raise GalscaleError(
-            f"{path} has the mass definition {definition}, and {store} has "
-            f"{box.mass_definition}. {again}"
-        )
-    for correction in corrections.values():
-        store.require(correction.mass)
-        if lacking := [name for name in data.histories if name not in correction.ratios]:
-            raise GalscaleError(f"{path} has no correction of {', '.join(lacking)}. {again}")
-    return corrections, content

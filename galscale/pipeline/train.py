@@ -23,7 +23,7 @@ from galscale.pipeline.cuts import completeness, known_features, select_galaxies
 from galscale.pipeline.learning import Learned, Learner
 from galscale.pipeline.matching import Match
 from galscale.pipeline.model_output import ModelOutput
-from galscale.pipeline.resolution import load_corrections
+from galscale.pipeline.resolution_file import load_corrections
 from galscale.pipeline.sampling import Corrections, draw_sample
 from galscale.pipeline.survey import training_profiles
 from galscale.pipeline.training_plan import training_plan

@@ -20,7 +20,7 @@ _CLASSES = {
     "lhalotree": "lhalotree.binary.LHaloTreeBinary",
     "lhalotree-hdf5": "lhalotree.hdf5.LHaloTreeHdf5",
     "ct23": "ct23.reader.AuthorsTrainingSet",
-    "arrays": "arrays.PlainArrays",
+    "arrays": "arrays.reader.PlainArrays",
 }
 
 

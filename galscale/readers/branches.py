@@ -65,6 +65,15 @@ class Forest:
         return table
 
 
+def link_rows(columns: Columns, lowest: dict[str, int], lengths: np.ndarray, name: object) -> None:
+    """Turn links within each tree, with their `lowest` values, into rows of trees end to end."""
+    offsets, sizes = np.repeat([np.cumsum(lengths) - lengths, lengths], lengths, axis=1)
+    for link, low in lowest.items():
+        if ((columns[link] >= sizes) | (columns[link] < low)).any():
+            raise GalscaleError(f"{name} is damaged: a {link} leaves its tree. Copy it again.")
+        columns[link] = np.where(columns[link] < 0, -1, columns[link] + offsets)
+
+
 def along(values: np.ndarray, rows: np.ndarray, absent: float = np.nan) -> np.ndarray:
     """`values` at the rows of `Forest.rows`."""
     history = values.take(rows, axis=0)

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from galscale.constants import CRITICAL_DENSITY
 from galscale.timegrid import PLANCK_2015, TNG_SCALE_FACTORS, Cosmology
-
-CRITICAL_DENSITY = 2.775366e11
-"""(Msun/h) / (Mpc/h)³."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from galscale.readers.presets import CRITICAL_DENSITY
+from galscale.constants import CRITICAL_DENSITY
 from galscale.timegrid import Cosmology
 
 

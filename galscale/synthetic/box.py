@@ -7,6 +7,7 @@ import numpy as np
 
 from galscale.columns import joined
 from galscale.errors import GalscaleError
+from galscale.schema import DEFAULT_MIN_MASS
 from galscale.source import Branches, Part, Request, Size, Source, SourceInfo, Tracers
 from galscale.synthetic.assembly import build_tile
 from galscale.synthetic.epochs import GRID, Epochs
@@ -35,7 +36,7 @@ class SyntheticBox(Source):
         count: int,
         seed: int = 0,
         *,
-        min_mass: float = 5e10,
+        min_mass: float = DEFAULT_MIN_MASS,
         resolution: float = 1e10,
         snapshots: int = 100,
     ) -> None:

@@ -5,12 +5,14 @@ Masses are dark-matter masses, without the baryons' share.
 
 import numpy as np
 
+from galscale import constants
 from galscale.synthetic.epochs import raised
 from galscale.timegrid import PLANCK_2015
 
-GRAVITY = 4.301e-9  # Mpc (km/s)² / Msun
+# To four figures: any other rounding would give a seed another box.
+GRAVITY, _CRITICAL_DENSITY = round(constants.GRAVITY, 12), round(constants.CRITICAL_DENSITY, -8)
 DARK_DENSITY = (
-    2.775e11 * PLANCK_2015.hubble**2 * PLANCK_2015.omega_matter * PLANCK_2015.dark_fraction
+    _CRITICAL_DENSITY * PLANCK_2015.hubble**2 * PLANCK_2015.omega_matter * PLANCK_2015.dark_fraction
 )
 _SIGMA_8 = 0.8159
 _SPECTRAL_INDEX = 0.9667

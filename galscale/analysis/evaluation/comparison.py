@@ -14,7 +14,8 @@ from galscale.columns import Columns, take
 from galscale.engine.manifest import MAIN, read_manifest
 from galscale.errors import GalscaleError
 from galscale.light import DEFAULT_BANDS, LightTable
-from galscale.light.build import find_bands, tabulate
+from galscale.light.bands import find_bands
+from galscale.light.build import tabulate
 from galscale.light.libraries import load_library
 from galscale.light.spectra import Spectra
 from galscale.pipeline.targets import by_type, log_final_mass

@@ -11,7 +11,7 @@ from galscale.analysis.methods.prose import Prose, listed
 from galscale.engine.arrays import prefixed
 from galscale.engine.files import digest
 from galscale.light.bands import find_band
-from galscale.pipeline.observed_attributes import K_CORRECTION
+from galscale.pipeline.observe.attributes import K_CORRECTION
 
 _IMFS = {"Chabrier": "Chabrier2003", "Kroupa": "Kroupa2001", "Salpeter": "Salpeter1955"}
 _CURVES = {

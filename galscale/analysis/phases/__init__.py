@@ -10,15 +10,15 @@ from galscale.analysis.phases.coefficients import FEWEST_GALAXIES, mode_numbers
 from galscale.analysis.phases.curves import PAIRS, measure_curves
 from galscale.analysis.phases.decoupling import COUPLED
 from galscale.analysis.phases.groups import GROUPS, LIMITS
-from galscale.analysis.phases.page import in_words, nested, write_page
-from galscale.analysis.phases.sample import NEEDED, Sampler, with_accretion
+from galscale.analysis.phases.page import about_periods, facts_of, in_words, nested, write_page
+from galscale.analysis.phases.sample import Sampler, with_accretion
+from galscale.analysis.phases.stores import open_stores
 from galscale.analysis.report import Report
 from galscale.engine.files import PathLike
 from galscale.engine.passes import Runner, RunOptions
 from galscale.engine.plan import Plan
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError, check_mass
-from galscale.pipeline.description import describe
 from galscale.schema import GALAXY_TYPES
 
 log = logging.getLogger("galscale")
@@ -54,7 +54,7 @@ def phases(
     """
     runner = Runner(**options)
     _check_settings(min_stellar_mass, max_galaxies, false_alarm)
-    store, edges, sources = _open(halos, galaxies)
+    store, edges, sources = open_stores(halos, galaxies)
     recipe = {
         "halo_files": store.digest,
         "galaxy_files": sources["painted"].digest if "painted" in sources else None,
@@ -92,8 +92,8 @@ def phases(
 
     modes = mode_numbers(len(edges) - 1)
     with report:
-        report.facts({"Haloes": store.path} | _facts(sources, counts))
-        report.paragraph(_about_periods(edges))
+        report.facts({"Haloes": store.path} | facts_of(sources, counts))
+        report.paragraph(about_periods(edges))
         write_page(report, curves, window / modes, false_alarm)
         report.metrics = {
             "modes": modes,
@@ -122,44 +122,6 @@ def _check_settings(min_stellar_mass: float, max_galaxies: int, false_alarm: flo
         )
 
 
-def _edges(store: Store) -> np.ndarray:
-    store.require("time", "is_central", "peak_mass")
-    if not len(store):
-        raise GalscaleError(f"{store} has no haloes. Select some, and save it again.")
-    return describe(store.attrs, store.read(["time"])["time"], str(store)).grid.edges
-
-
-def _open(halos: PathLike, galaxies: PathLike | None) -> tuple[Store, np.ndarray, dict[str, Store]]:
-    """The halo store, its bins' edges, and the stores of the true and of the painted galaxies."""
-    store = Store.open(halos)
-    if store.attrs["galscale"]["kind"] != "halos":
-        raise GalscaleError(
-            f"{store} is a catalogue, and has no accretion histories. Give its halo store, and "
-            f"the catalogue as --galaxies {store}."
-        )
-    store.require("subhalo_mass_history")
-    edges, sources = _edges(store), {"true": store} if "sfr_history" in store.shapes else {}
-    if not len(mode_numbers(len(edges) - 1)):
-        raise GalscaleError(
-            f"{store} has {len(edges) - 1} time bins; expected 3 or more, for any mode to have a "
-            "phase. Ingest it with finer time_edges."
-        )
-    if galaxies is not None:
-        sources["painted"] = painted = Store.open(galaxies, "galaxies")
-        painted.require(*NEEDED)
-        if not np.array_equal(_edges(painted), edges):
-            raise GalscaleError(
-                f"{painted} has other time bins than {store}. Give the halo store that it was "
-                "painted from."
-            )
-    if not sources:
-        raise GalscaleError(
-            f"{store} has no galaxies. Ingest a source with stars, or give a catalogue that was "
-            "painted from it as --galaxies."
-        )
-    return store, edges, sources
-
-
 def _check_enough(store: Store, counts: np.ndarray, min_stellar_mass: float) -> None:
     if counts.max() < FEWEST_GALAXIES:
         remedy = "Lower --min-stellar-mass, or use" if min_stellar_mass else "Use"
@@ -172,31 +134,6 @@ def _check_enough(store: Store, counts: np.ndarray, min_stellar_mass: float) -> 
 def _by_group(counts: np.ndarray) -> dict[str, dict[str, int]]:
     rows = zip(GALAXY_TYPES, counts, strict=True)
     return {kind: dict(zip(GROUPS, row, strict=True)) for kind, row in rows}
-
-
-def _facts(sources: dict[str, Store], counts: dict[str, np.ndarray]) -> dict[str, object]:
-    facts: dict[str, object] = {}
-    if painted := sources.get("painted"):
-        facts["Catalogue"] = painted.path
-        facts["Model and stage"] = f"{painted.attrs.get('model')}, {painted.attrs.get('stage')}"
-    for name, source in sources.items():
-        centrals, satellites = counts[name][:, 0]
-        facts[f"{name.capitalize()} galaxies"] = (
-            f"{centrals:,} centrals and {satellites:,} satellites; "
-            f"{len(source) - centrals - satellites:,} left out as starless or below a mass cut"
-        )
-    return facts
-
-
-def _about_periods(edges: np.ndarray) -> str:
-    widths = np.diff(edges)
-    low, high = widths.min() / widths.mean(), widths.max() / widths.mean()
-    return (
-        f"The Fourier transform runs over the {len(widths)} time bins as they are, so periods are "
-        f"nominal: {widths.sum():.3g} Gyr over the mode's number. The bins are {widths.min():.2f} "
-        f"to {widths.max():.2f} Gyr wide, so at any one epoch a mode's true period is {low:.2g} to "
-        f"{high:.2g} times that. A galaxy is left out of a mode in which it has no amplitude."
-    )
 
 
 def _plan(halos: Store, sources: dict[str, Store], bins: int, limit: int, block_size: int) -> Plan:

@@ -12,6 +12,7 @@ from galscale.analysis.phases.curves import Curve, Key
 from galscale.analysis.phases.decoupling import COUPLED, Decoupling
 from galscale.analysis.phases.groups import GROUPS, LIMITS_IN_WORDS
 from galscale.analysis.report import Report
+from galscale.engine.store import Store
 
 _PAIRS = {
     "accretion_sfr": "accretion and star formation",
@@ -52,6 +53,31 @@ def nested(curves: Curves) -> dict[str, Any]:
             branch = branch.setdefault(name, {})
         branch[coefficient] = asdict(curve)
     return tree
+
+
+def facts_of(sources: dict[str, Store], counts: dict[str, np.ndarray]) -> dict[str, object]:
+    facts: dict[str, object] = {}
+    if painted := sources.get("painted"):
+        facts["Catalogue"] = painted.path
+        facts["Model and stage"] = f"{painted.attrs.get('model')}, {painted.attrs.get('stage')}"
+    for name, source in sources.items():
+        centrals, satellites = counts[name][:, 0]
+        facts[f"{name.capitalize()} galaxies"] = (
+            f"{centrals:,} centrals and {satellites:,} satellites; "
+            f"{len(source) - centrals - satellites:,} left out as starless or below a mass cut"
+        )
+    return facts
+
+
+def about_periods(edges: np.ndarray) -> str:
+    widths = np.diff(edges)
+    low, high = widths.min() / widths.mean(), widths.max() / widths.mean()
+    return (
+        f"The Fourier transform runs over the {len(widths)} time bins as they are, so periods are "
+        f"nominal: {widths.sum():.3g} Gyr over the mode's number. The bins are {widths.min():.2f} "
+        f"to {widths.max():.2f} Gyr wide, so at any one epoch a mode's true period is {low:.2g} to "
+        f"{high:.2g} times that. A galaxy is left out of a mode in which it has no amplitude."
+    )
 
 
 def write_page(report: Report, curves: Curves, periods: np.ndarray, false_alarm: float) -> None:

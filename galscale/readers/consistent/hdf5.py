@@ -3,13 +3,14 @@
 import itertools
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import h5py
 import numpy as np
 
 from galscale.errors import GalscaleError
+from galscale.hdf5 import open_suspect
 from galscale.readers.consistent.chunks import Batch
 from galscale.readers.consistent.columns import (
     IDS,
@@ -21,12 +22,12 @@ from galscale.readers.consistent.columns import (
     refuse_missing,
 )
 from galscale.readers.consistent.trees import ConsistentTrees
-from galscale.readers.reader import open_hdf5
 
 _SUFFIXES = (".h5", ".hdf5")
 _NUMBERED = re.compile(r"(.*)_(\d+)")
 _FILES_TRIED = 8
 _PARAMETERS = ("Boxsize", "hubble", "Omega_M", "Omega_L")
+_opened = partial(open_suspect, format="a forest")
 
 
 class ConsistentTreesHdf5(ConsistentTrees):
@@ -68,16 +69,6 @@ class ConsistentTreesHdf5(ConsistentTrees):
                         for name, column in spelled.items()
                     }
                 yield offset, batch
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
-    """h5py has several ways to report damaged metadata."""
-    try:
-        with open_hdf5(path) as file:
-            yield file
-    except (RuntimeError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise GalscaleError(f"{path} is damaged ({error}). Copy it again.") from error
 
 
 def _kind(path: Path) -> str | None:

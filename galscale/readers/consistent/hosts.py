@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from galscale.columns import Columns
+from galscale.columns import Columns, distinct
 from galscale.errors import GalscaleError
 from galscale.readers.branches import inside_host
 from galscale.readers.consistent.columns import POSITION, VELOCITY
-from galscale.readers.consistent.joins import Joins, cached_pieces, distinct, find
+from galscale.readers.consistent.joins import Joins, cached_pieces, find
 from galscale.schema import Flag
 from galscale.source import Branches, Tracers
 

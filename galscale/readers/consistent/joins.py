@@ -11,8 +11,11 @@ import numpy as np
 
 from galscale.atomic import atomic
 from galscale.buckets import Buckets, as_records
+from galscale.columns import distinct
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+"""For hashing ids: 2^64 over the golden ratio."""
+
 _KEY_LIMIT = 2**62
 _MERGED_ABOVE = 256
 _READ_FROM_ALL_CHUNKS = ("branches", "subhaloes", "hosts", "tracers", "children")
@@ -37,7 +40,7 @@ class Joins:
         return records
 
     def share_of(self, ids: np.ndarray) -> np.ndarray:
-        mixed = ids.astype(np.uint64) * _MIXER >> np.uint64(32)
+        mixed = ids.astype(np.uint64) * MIXER >> np.uint64(32)
         shares = mixed * np.uint64(self.chunks) >> np.uint64(32)
         return shares.astype(np.min_scalar_type(self.chunks))  # short keys sort much faster
 
@@ -81,12 +84,6 @@ def needs_merging(chunks: int) -> bool:
 def cached_pieces(count: int) -> list[slice]:
     """Ranges of records that stay in the processor's cache while each field is visited."""
     return [slice(start, start + 8192) for start in range(0, count, 8192)]
-
-
-def distinct(ids: np.ndarray) -> np.ndarray:
-    """As `np.unique`, whose hash table is several times slower."""
-    ordered = np.sort(ids)
-    return ordered[np.diff(ordered, prepend=-1) != 0]
 
 
 def find(ordered: np.ndarray, ids: np.ndarray) -> np.ndarray:

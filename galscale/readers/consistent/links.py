@@ -5,6 +5,7 @@ from numba import njit
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
+from galscale.readers.consistent.joins import MIXER
 
 _FAULTS = (
     "appears twice in its tree",
@@ -15,7 +16,6 @@ _FAULTS = (
     "has progenitors, but no main one (mmp?)",
 )
 _TWICE, _NO_DESCENDANT, _NOT_EARLIER, _TWO_MAIN, _MISCOUNTED, _NO_MAIN = range(len(_FAULTS))
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def main_progenitors(rows: Columns, name: str) -> np.ndarray:
@@ -58,7 +58,7 @@ def walk(final: np.ndarray, progenitor: np.ndarray) -> tuple[np.ndarray, np.ndar
 @njit(cache=True, inline="always")
 def _slot(table: np.ndarray, mask: int, ids: np.ndarray, wanted: int) -> int:
     """Where a hash table of rows has the id `wanted`, or else would have it."""
-    slot = np.int64(np.uint64(wanted) * _MIXER >> np.uint64(32)) & mask
+    slot = np.int64(np.uint64(wanted) * MIXER >> np.uint64(32)) & mask
     while table[slot] >= 0 and ids[table[slot]] != wanted:
         slot = (slot + 1) & mask
     return slot  # type: ignore[return-value]

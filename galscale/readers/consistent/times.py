@@ -10,11 +10,11 @@ import numpy as np
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.readers.options import ReadOptions
+from galscale.readers.scale_factors import MAX_SNAPSHOTS
 from galscale.timegrid import TimeGrid
 
 log = logging.getLogger("galscale")
 
-_MOST_SNAPSHOTS = 10_000
 _LATEST_SCALE = 100
 _FEWEST_ROWS = 2**18
 _ROWS_BEFORE_NOTICE = 10**7
@@ -45,8 +45,8 @@ class Times:
                 if not valid.all():
                     raise _damaged(path, f"{name} is {rows[name][~valid][0]:g} in one row")
             pairs = np.union1d(pairs, scale + np.complex64(1j) * number)
-            if len(pairs) > _MOST_SNAPSHOTS:
-                raise _damaged(path, f"it has more than {_MOST_SNAPSHOTS:,} scale factors")
+            if len(pairs) > MAX_SNAPSHOTS:
+                raise _damaged(path, f"it has more than {MAX_SNAPSHOTS:,} scale factors")
             clash = (np.diff(pairs.real) == 0) | (np.diff(pairs.imag) <= 0)
             if numbered and clash.any():
                 first, second = pairs[clash.argmax() :][:2]

@@ -7,7 +7,7 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.reader import open_hdf5
+from galscale.hdf5 import open_hdf5
 from galscale.schema import GALAXY_TYPES
 from galscale.timegrid import TimeGrid
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from galscale.columns import Columns
+from galscale.constants import CRITICAL_DENSITY
 from galscale.errors import GalscaleError
 from galscale.readers.lhalotree import checks
 from galscale.readers.lhalotree.trees import (
@@ -18,7 +19,7 @@ from galscale.readers.lhalotree.trees import (
 )
 from galscale.readers.options import ReadOptions
 from galscale.readers.paths import around_treedata, tree_folders
-from galscale.readers.presets import CRITICAL_DENSITY, Simulation
+from galscale.readers.presets import Simulation
 from galscale.readers.scale_factors import read_scale_factors
 
 # The fields that are used, with their types and places in a record.

@@ -42,6 +42,14 @@ def check_rows(rows: Columns, box_size: float | None, path: Path) -> None:
             )
 
 
+def check_centrals(central: np.ndarray, snapshot: np.ndarray, path: Path) -> None:
+    if (central[central] != central).any() or (snapshot[central] != snapshot).any():
+        raise GalscaleError(
+            f"{path} is damaged: the first halo of a group is in another group or snapshot. "
+            "Copy it again."
+        )
+
+
 def check_box_is_filled(position: np.ndarray, box_size: float, path: Path) -> None:
     """Refuse a box that is too large for an even sample of the trees, or that has holes."""
     count, reach = len(position), float(position.max())

@@ -1,7 +1,7 @@
 """LHaloTree in HDF5, as Illustris and TNG publish it: one group of datasets for each tree."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -9,6 +9,7 @@ import numpy as np
 
 from galscale.columns import Columns, joined
 from galscale.errors import GalscaleError
+from galscale.hdf5 import attribute, open_suspect
 from galscale.readers.lhalotree import checks
 from galscale.readers.lhalotree.trees import (
     MASS_UNIT,
@@ -20,7 +21,6 @@ from galscale.readers.lhalotree.trees import (
 from galscale.readers.options import ReadOptions
 from galscale.readers.paths import tree_folders
 from galscale.readers.presets import Simulation
-from galscale.readers.reader import open_hdf5
 from galscale.readers.scale_factors import MAX_SNAPSHOTS, are_scale_factors
 
 _SUFFIX = r"\.(?:hdf5|h5)"
@@ -28,6 +28,7 @@ _MAX_FILES = 10**6
 _SAMPLE = 300
 _DARK, _TYPES = 1, 6
 _MPC_PER_KPC = np.float32(1e-3)
+_opened = partial(open_suspect, format="LHaloTree")
 
 # Each dataset's name in `LHaloTrees`, and the type of one row.
 _DATASETS = {
@@ -65,23 +66,10 @@ def _find(path: Path) -> list[dict[int, Path]]:
     return [files for files in sets if path in files.values()] or [{0: path}]
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
-    try:
-        with open_hdf5(path) as file:
-            yield file
-    except (RuntimeError, ValueError, TypeError) as error:
-        raise GalscaleError(f"{path} is damaged or not LHaloTree ({error}).") from error
-
-
-def _number(attrs: h5py.AttributeManager, name: str) -> float:
-    return np.asarray(attrs[name]).item()
-
-
 def _open(number: int, path: Path) -> TreeFile:
     with _opened(path) as file:
         trees, rows = (
-            int(_number(file["Header"].attrs, f"N{n}PerFile")) for n in ("trees", "halos")
+            attribute(file["Header"].attrs, f"N{n}PerFile", int, path) for n in ("trees", "halos")
         )
     # However well it is compressed, a row takes more than a byte.
     if not 0 <= trees <= rows <= path.stat().st_size:
@@ -106,8 +94,8 @@ class LHaloTreeHdf5(LHaloTrees):
         first = sizes[0][0].path
         with _opened(first) as file:
             header, names = file["Header"], set(file["Tree0"])
-            count = int(_number(header.attrs, "NumberOfOutputFiles"))
-            particle_mass = float(_number(header.attrs, "ParticleMass")) * MASS_UNIT
+            count = attribute(header.attrs, "NumberOfOutputFiles", int, first)
+            particle_mass = attribute(header.attrs, "ParticleMass", float, first) * MASS_UNIT
             times = _scale_factors(header["Redshifts"])
         if not 0 < count <= _MAX_FILES or count <= self._files[-1].number:
             raise GalscaleError(

@@ -10,8 +10,15 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.branches import ROWS_PER_HALO, Forest, Subhaloes, along, main_branches
-from galscale.readers.lhalotree.checks import NO_BOX, check_rows
+from galscale.readers.branches import (
+    ROWS_PER_HALO,
+    Forest,
+    Subhaloes,
+    along,
+    link_rows,
+    main_branches,
+)
+from galscale.readers.lhalotree.checks import NO_BOX, check_centrals, check_rows
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader
 from galscale.readers.simulations import OPTIONS, Simulation, stated
@@ -19,6 +26,8 @@ from galscale.source import Part, Request, Size, SourceInfo
 
 MASS_UNIT = 1e10
 """Msun/h."""
+
+_LINKS = {"progenitor": -1, "central": 0}  # with their lowest values
 
 
 @dataclass(frozen=True)
@@ -144,7 +153,8 @@ class LHaloTrees(Reader):
         starts = self._starts(file)
         first, stop = np.searchsorted(starts[:-1], part[1:])
         rows = self._rows(file, range(first, stop), starts)
-        _link(rows, np.diff(starts[first : stop + 1]), file.path)
+        link_rows(rows, _LINKS, np.diff(starts[first : stop + 1]), file.path)
+        check_centrals(rows["central"], rows["snapshot"], file.path)
         check_rows(rows, run.box_size, file.path)
         snapshot, central = rows["snapshot"], rows["central"]
         forest = Forest(str(file.path), snapshot, rows["progenitor"], len(run.scale_factors))
@@ -167,23 +177,6 @@ class LHaloTrees(Reader):
             return along(mass, centrals) * to_msun, along(velocity, centrals)
 
         return main_branches(forest, subhaloes, groups, len(self.info.scale_factors) - 1, request)
-
-
-def _link(rows: Columns, lengths: np.ndarray, path: Path) -> None:
-    """Turn links within a tree into rows of the part."""
-    offsets, sizes = np.repeat([np.cumsum(lengths) - lengths, lengths], lengths, axis=1)
-    for name, lowest in (("progenitor", -1), ("central", 0)):
-        if ((rows[name] >= sizes) | (rows[name] < lowest)).any():
-            raise GalscaleError(
-                f"{path} is damaged: a link to a {name} leaves its tree. Copy it again."
-            )
-        rows[name] = np.where(rows[name] < 0, -1, rows[name] + offsets)
-    central, snapshot = rows["central"], rows["snapshot"]
-    if (central[central] != central).any() or (snapshot[central] != snapshot).any():
-        raise GalscaleError(
-            f"{path} is damaged: the first halo of a group is in another group or snapshot. "
-            "Copy it again."
-        )
 
 
 def _groups(rows: Columns) -> tuple[np.ndarray, np.ndarray]:

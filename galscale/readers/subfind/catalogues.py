@@ -10,18 +10,9 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.reader import open_hdf5
-from galscale.readers.subfind.tables import (
-    Column,
-    JoinedTable,
-    Wanted,
-    are_missing,
-    attribute,
-    file_number,
-    joined_tables,
-    look_up,
-    siblings,
-)
+from galscale.hdf5 import attribute, open_hdf5
+from galscale.readers.subfind.file_sets import are_missing, file_number, siblings
+from galscale.readers.subfind.tables import Column, JoinedTable, Wanted, joined_tables, look_up
 from galscale.readers.subfind.units import Units
 from galscale.source import Preparation, Request
 

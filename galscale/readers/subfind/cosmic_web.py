@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from galscale.errors import GalscaleError
-from galscale.readers.reader import open_hdf5
+from galscale.hdf5 import open_hdf5, size_of
 from galscale.readers.subfind.tables import Column, JoinedTable, look_up
 from galscale.source import Branches, Preparation, Request
 
@@ -38,7 +38,7 @@ class CosmicWeb:
             if absent := [c.dataset for c in _COLUMNS.values() if c.dataset not in file]:
                 kind = "is for groups" if "group_ID" in file else f"has no {', '.join(absent)}"
                 raise GalscaleError(f"--cosmic-web {path} {kind}. {_REMEDY}")
-            rows = getattr(file["subhalo_ID"], "size", 0)
+            rows = size_of(file["subhalo_ID"])
         if (named := _SNAPSHOT_IN_NAME.search(path.name)) and int(named[1] or named[2]) != snapshot:
             raise GalscaleError(
                 f"--cosmic-web {path} is named for snapshot {int(named[1] or named[2])}, and the "

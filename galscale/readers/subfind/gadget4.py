@@ -9,10 +9,18 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.branches import ROWS_PER_HALO, Forest, Subhaloes, along, main_branches
+from galscale.hdf5 import attribute, open_hdf5, size_of
+from galscale.readers.branches import (
+    ROWS_PER_HALO,
+    Forest,
+    Subhaloes,
+    along,
+    link_rows,
+    main_branches,
+)
 from galscale.readers.options import ReadOptions
 from galscale.readers.paths import around_treedata
-from galscale.readers.reader import Reader, open_hdf5
+from galscale.readers.reader import Reader
 from galscale.readers.simulations import stated
 from galscale.readers.subfind.catalogues import (
     CATALOGUE_NAME,
@@ -30,7 +38,8 @@ from galscale.readers.subfind.catalogues import (
     with_catalogues,
 )
 from galscale.readers.subfind.cosmic_web import CosmicWeb
-from galscale.readers.subfind.tables import Column, attribute, joined_tables, read_group, siblings
+from galscale.readers.subfind.file_sets import siblings
+from galscale.readers.subfind.tables import Column, joined_tables, read_group
 from galscale.readers.subfind.units import Run
 from galscale.source import Part, Preparation, Request, Size, SourceInfo
 
@@ -144,11 +153,7 @@ class Gadget4Trees(Reader):
         if (lengths < 0).any() or lengths.sum() != stop - start or not inside:
             raise GalscaleError(f"{self._halos} is damaged: TreeTable does not add up.")
         columns = self._halos.read(_COLUMNS, start, stop)
-        offsets, sizes = np.repeat([np.cumsum(lengths) - lengths, lengths], lengths, axis=1)
-        for name, lowest in _LINKS.items():
-            if ((columns[name] >= sizes) | (columns[name] < lowest)).any():
-                raise GalscaleError(f"{self._halos} is damaged: {name} leaves its tree.")
-            columns[name] = np.where(columns[name] < 0, -1, columns[name] + offsets)
+        link_rows(columns, _LINKS, lengths, self._halos)
         return columns
 
     def read(self, part: tuple[int, int], request: Request) -> Part:
@@ -176,7 +181,7 @@ class Gadget4Trees(Reader):
 
 
 def _times(file: h5py.File, count: int) -> np.ndarray:
-    listed = getattr(file["TreeTimes/Time"], "size", 0) or 0
+    listed = size_of(file["TreeTimes/Time"])
     times = read_group(file["TreeTimes"], {"time": Column("Time", "f8")}, listed)["time"][:count]
     if not 1 < count <= listed or not (times[0] > 0 and (times[1:] > times[:-1]).all()):
         raise GalscaleError(

@@ -3,13 +3,13 @@
 import numpy as np
 
 from galscale.columns import Columns
+from galscale.constants import GRAVITY
 from galscale.readers.sizes import radius_200m
 from galscale.timegrid import Cosmology
 
 SIGNS = ("mass", "radius", "vmax")
 
 _EARLY = 0.5  # the scale factor up to which the two kinds differ enough
-_GRAVITY = 4.30091e-9  # Mpc (km/s)² / Msun
 _FEWEST = 10
 
 
@@ -27,5 +27,5 @@ def are_physical(subhaloes: Columns, scale_factor: np.ndarray, cosmology: Cosmol
     early = known & (scale_factor <= max(_EARLY, np.sort(scale_factor[known])[_FEWEST - 1]))
     mass, radius, vmax, scale_factor = (v[early] for v in (mass, radius, vmax, scale_factor))
     size = radius / radius_200m(mass, cosmology)
-    depth = vmax**2 * scale_factor * radius / (_GRAVITY * mass)
+    depth = vmax**2 * scale_factor * radius / (GRAVITY * mass)
     return bool(np.median(depth) < 0.4 and np.median(size) < 0.35)

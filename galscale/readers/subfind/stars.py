@@ -8,9 +8,10 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.reader import open_hdf5
+from galscale.hdf5 import attribute, open_hdf5
 from galscale.readers.subfind.catalogues import STARS, Catalogue, find_outputs
-from galscale.readers.subfind.tables import ROWS_AT_ONCE, Column, JoinedTable, attribute, siblings
+from galscale.readers.subfind.file_sets import siblings
+from galscale.readers.subfind.tables import ROWS_AT_ONCE, Column, JoinedTable
 from galscale.source import Branches
 from galscale.timegrid import YEARS_PER_GYR, TimeGrid
 

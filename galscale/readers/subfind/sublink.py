@@ -9,9 +9,10 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
+from galscale.hdf5 import open_hdf5
 from galscale.readers.branches import ROWS_PER_HALO, Forest, Subhaloes, along, main_branches
 from galscale.readers.options import ReadOptions
-from galscale.readers.reader import Reader, open_hdf5
+from galscale.readers.reader import Reader
 from galscale.readers.scale_factors import MAX_SNAPSHOTS
 from galscale.readers.simulations import stated
 from galscale.readers.subfind import radii, sublink_files

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from galscale.errors import GalscaleError
+from galscale.hdf5 import open_hdf5, size_of
 from galscale.readers.paths import spellings, tree_folders
-from galscale.readers.reader import open_hdf5
 from galscale.readers.subfind.catalogues import (
     CATALOGUE_NAME,
     Catalogue,
@@ -15,7 +15,8 @@ from galscale.readers.subfind.catalogues import (
     find_outputs,
     with_catalogues,
 )
-from galscale.readers.subfind.tables import JoinedTable, file_number, siblings
+from galscale.readers.subfind.file_sets import file_number, siblings
+from galscale.readers.subfind.tables import JoinedTable
 
 _TREE_FILES = "tree_extended*.hdf5"
 _OTHER_TREES = ("tree*", "forest*", "*/tree*")
@@ -64,7 +65,7 @@ def tree_table(member: Path) -> JoinedTable:
     files, lengths = siblings(member, max(numbers) + 1), []
     for path in files:
         with open_hdf5(path) as file:
-            lengths.append(getattr(file["SubhaloID"], "size", 0) or 0)
+            lengths.append(size_of(file["SubhaloID"]))
     if not sum(lengths):
         raise GalscaleError(f"{member} holds no subhaloes.")
     return JoinedTable("/", files, tuple(lengths))

@@ -16,8 +16,9 @@ from galscale.readers.subfind.catalogues import (
     Lookup,
     is_gravity_only,
 )
+from galscale.readers.subfind.file_sets import file_number
 from galscale.readers.subfind.stars import SnapshotStars
-from galscale.readers.subfind.tables import ROWS_AT_ONCE, Column, JoinedTable, file_number
+from galscale.readers.subfind.tables import ROWS_AT_ONCE, Column, JoinedTable
 from galscale.readers.subfind.units import Units
 from galscale.source import Branches, Preparation, Request
 

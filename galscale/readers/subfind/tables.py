@@ -1,6 +1,5 @@
 """Tables in HDF5 whose rows continue from one numbered file to the next."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +11,12 @@ import numpy as np
 from galscale.atomic import atomic
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.reader import open_hdf5
+from galscale.hdf5 import attribute, open_hdf5
 
 ROWS_AT_ONCE = 2**20
 _SLAB = 2**15  # of a dataset with a column per particle type, so that it stays in the cache
 _SAMPLED_RUNS = 32
-_MAX_FILES = 100_000
 _MAX_ROWS_PER_BYTE = 100  # far more than any compression reaches
-_NUMBERED = re.compile(r"\.(\d+)\.hdf5$")
 
 
 @dataclass(frozen=True)
@@ -176,46 +173,6 @@ def look_up(path: Path, rows: np.ndarray, refusal: str) -> np.ndarray:
     if ((rows < 0) | (rows >= len(records))).any():
         raise GalscaleError(refusal)
     return np.asarray(records).take(rows)
-
-
-def attribute(attributes: Mapping[str, Any], name: str, kind: type, path: Path) -> Any:
-    """One int, float or str, which some programs save as an array of one."""
-    try:
-        value = np.asarray(attributes[name]).item()
-        return kind(value.decode() if isinstance(value, bytes) else value)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise GalscaleError(f"{path} is damaged: its {name} is not one {kind.__name__}.") from error
-
-
-def are_missing(paths: Sequence[Path | str]) -> str:
-    """The start of a refusal."""
-    if len(paths) == 1:
-        return f"{paths[0]} is missing"
-    names = [Path(path).name for path in paths[1:]]
-    shown = names if len(names) < 6 else [*names[:3], "…", names[-1]]
-    return f"{len(paths):,} files are missing: {paths[0]}, {', '.join(shown)}"
-
-
-def file_number(path: Path) -> int | None:
-    """K, of NAME.K.hdf5."""
-    return int(found[1]) if (found := _NUMBERED.search(path.name)) else None
-
-
-def siblings(member: Path, count: int, remedy: str = "Get the whole set.") -> tuple[Path, ...]:
-    """All the files of a set, given NAME.hdf5 or any NAME.K.hdf5."""
-    if not 1 <= count <= _MAX_FILES:
-        raise GalscaleError(
-            f"{member} is damaged: it is one of {count:,} files; expected 1 to {_MAX_FILES:,}."
-        )
-    if file_number(member) is None:
-        if count > 1:
-            raise GalscaleError(f"{member} is one of {count} files; expected them to be numbered.")
-        return (member,)
-    stem = _NUMBERED.sub("", member.name)
-    files = tuple(member.with_name(f"{stem}.{number}.hdf5") for number in range(count))
-    if missing := [path for path in files if not path.exists()]:
-        raise GalscaleError(f"{are_missing(missing)}, of a set of {count:,}. {remedy}")
-    return files
 
 
 def joined_tables(files: tuple[Path, ...], **counters: str) -> dict[str, JoinedTable]:

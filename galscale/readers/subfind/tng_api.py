@@ -7,9 +7,10 @@ import numpy as np
 
 from galscale.columns import Columns, take
 from galscale.errors import GalscaleError
+from galscale.hdf5 import open_hdf5
 from galscale.readers.branches import inside_host, speed
 from galscale.readers.options import ReadOptions
-from galscale.readers.reader import Reader, open_hdf5
+from galscale.readers.reader import Reader
 from galscale.readers.simulations import OPTIONS, Simulation, stated
 from galscale.readers.subfind.catalogues import GROUP_COLUMNS, SUBHALO_COLUMNS, group_histories
 from galscale.readers.subfind.cosmic_web import CosmicWeb

@@ -10,11 +10,12 @@ import numpy as np
 from galscale.atomic import atomic
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
-from galscale.readers.reader import open_hdf5
+from galscale.hdf5 import attribute, open_hdf5, size_of
 from galscale.readers.scale_factors import MAX_SNAPSHOTS
 from galscale.readers.subfind.catalogues import DARK, STARS, SUBHALO_COLUMNS
+from galscale.readers.subfind.file_sets import are_missing
 from galscale.readers.subfind.stars import STAR_COLUMNS, WITHOUT_STARS
-from galscale.readers.subfind.tables import Column, Wanted, are_missing, attribute, read_group
+from galscale.readers.subfind.tables import Column, Wanted, read_group
 from galscale.source import Preparation, Request
 
 log = logging.getLogger("galscale")
@@ -34,7 +35,7 @@ _NO_FILE = -1
 def read_branch(path: Path, columns: Wanted, end: int | None = None) -> Columns:
     """Its rows from snapshot `end` back, latest first, with their `snapshot`."""
     with open_hdf5(path) as file:
-        length = getattr(file["SnapNum"], "size", 0) or 0
+        length = size_of(file["SnapNum"])
         if not 0 < length <= MAX_SNAPSHOTS:
             raise GalscaleError(f"{path} has {length:,} rows; expected one main branch (mpb.hdf5).")
         rows = read_group(file, {"snapshot": Column("SnapNum", "i4"), **columns}, length)
@@ -64,7 +65,7 @@ class Cutout:
             if "CutoutID" not in header:
                 return None
             fields = [file.get(f"PartType4/{column.dataset}") for column in STAR_COLUMNS.values()]
-            stars = min(getattr(field, "size", 0) or 0 for field in fields)
+            stars = min(size_of(field) for field in fields)
             return cls(
                 attribute(header, "CutoutID", int, path),
                 attribute(header, "SnapshotNumber", int, path),

@@ -9,8 +9,8 @@ import numpy as np
 
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
+from galscale.hdf5 import attribute
 from galscale.readers.presets import Simulation
-from galscale.readers.subfind.tables import attribute
 from galscale.timegrid import Cosmology
 
 # The codes' own constants.

@@ -13,13 +13,13 @@ from galscale.columns import Columns
 from galscale.engine.lazy import variable
 from galscale.errors import GalscaleError
 from galscale.light.ages import checked_edges
-from galscale.light.units import conversion, split_quantity, stated_unit
 from galscale.pipeline.conventions import SETTINGS, UNITS, axis_names, settings_in, standard
 from galscale.pipeline.datasets import time_edges
 from galscale.pipeline.fingerprints import fingerprint
-from galscale.pipeline.optical_depths import check_same_rows, row_labels
-from galscale.readers.array_files import container, open_arrays, unpack
+from galscale.pipeline.observe.optical_depths import check_same_rows, row_labels
+from galscale.readers.arrays.files import container, open_arrays, unpack
 from galscale.schema import AXES, HISTORIES, VARIABLES
+from galscale.units import conversion, split_quantity, stated_unit
 
 PER_GALAXY = ("halo_id", *HISTORIES, "position", "velocity")
 """What is taken over. Only the histories must be there."""

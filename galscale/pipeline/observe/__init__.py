@@ -1,9 +1,7 @@
-"""`observe`: light for a catalogue, or for anyone's histories. `library`: a table to carry away."""
+"""`observe`: light for a catalogue, or for anyone's histories."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Unpack
 
 import xarray as xr
@@ -13,14 +11,12 @@ from galscale.engine.manifest import MANIFEST, ROOT
 from galscale.engine.passes import Runner, RunOptions
 from galscale.errors import GalscaleError
 from galscale.light import DEFAULT_BANDS
-from galscale.light.libraries import FspsParameters, load_library, read_saved, save_library
+from galscale.light.libraries import FspsParameters
 from galscale.pipeline.datasets import without_light
-from galscale.pipeline.history_arrays import as_dataset
-from galscale.pipeline.observe_datasets import observe_dataset
-from galscale.pipeline.observe_request import Request
-from galscale.pipeline.observe_stores import observe_file, observe_store, remove_observation
-
-log = logging.getLogger("galscale")
+from galscale.pipeline.observe.datasets import observe_dataset
+from galscale.pipeline.observe.history_arrays import as_dataset
+from galscale.pipeline.observe.request import Request
+from galscale.pipeline.observe.stores import observe_file, observe_store, remove_observation
 
 
 def observe(
@@ -122,30 +118,3 @@ def _without(galaxies: xr.Dataset, name: str) -> xr.Dataset:
         found = ", ".join(names) or "none"
         raise GalscaleError(f"The dataset has no observation named {name!r}; it has {found}.")
     return without_light(galaxies, name)
-
-
-def library(
-    name: PathLike, *, out: PathLike, fsps: FspsParameters | None = None, overwrite: bool = False
-) -> Path:
-    """Save a stellar library as the file `out`, which `--library` takes where there is no FSPS.
-
-    `name` and `fsps` are as `observe`'s `library` and `fsps`. The table suits any time bins.
-    """
-    path, earlier = as_path(out), None
-    if path.exists():
-        try:
-            earlier = read_saved(path).provenance
-        except GalscaleError:
-            raise GalscaleError(
-                f"{path} exists and is not a whole table of galscale's, and not even --overwrite "
-                "removes that. Choose another output path."
-            ) from None
-    populations = load_library(name, fsps)
-    if earlier not in (None, populations.provenance) and not overwrite:
-        raise GalscaleError(
-            f"{path} holds another table. Choose another output path, or replace it with "
-            "--overwrite."
-        )
-    save_library(populations, path)
-    log.info(f"Saved {populations.provenance['description']} to {path}.")
-    return path

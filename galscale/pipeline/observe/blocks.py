@@ -10,9 +10,9 @@ from galscale.engine.arrays import BlockWriter
 from galscale.engine.markers import Summary
 from galscale.engine.store import Store
 from galscale.pipeline import galaxies as steps
-from galscale.pipeline.history_arrays import HistoryFile
-from galscale.pipeline.observation import Observation
-from galscale.pipeline.optical_depths import mapped
+from galscale.pipeline.observe.history_arrays import HistoryFile
+from galscale.pipeline.observe.observation import Observation
+from galscale.pipeline.observe.optical_depths import mapped
 from galscale.schema import Flag
 
 Source = Store | HistoryFile

@@ -21,11 +21,11 @@ from galscale.engine.publishing import remove_addition
 from galscale.engine.store import Store
 from galscale.errors import Damaged, GalscaleError
 from galscale.pipeline import galaxies as steps
-from galscale.pipeline import observe_sources as sources
-from galscale.pipeline.history_arrays import PER_GALAXY, HistoryFile
-from galscale.pipeline.observation import Observation
-from galscale.pipeline.observe_blocks import CheckBlock, Inputs, ObserveBlock, Source
-from galscale.pipeline.observe_request import Request
+from galscale.pipeline.observe import sources
+from galscale.pipeline.observe.blocks import CheckBlock, Inputs, ObserveBlock, Source
+from galscale.pipeline.observe.history_arrays import PER_GALAXY, HistoryFile
+from galscale.pipeline.observe.observation import Observation
+from galscale.pipeline.observe.request import Request
 from galscale.schema import AXES, HISTORIES, LIGHT_VARIABLES
 
 log = logging.getLogger("galscale")

@@ -13,10 +13,10 @@ from galscale.errors import GalscaleError
 from galscale.light.dust import Dust
 from galscale.light.frame import Frame
 from galscale.light.spectra import Spectra, checked_wavelengths
-from galscale.light.units import in_unit, split_quantity, stated_unit
 from galscale.pipeline import galaxies as steps
-from galscale.pipeline.optical_depths import check_unit
+from galscale.pipeline.observe.optical_depths import check_unit
 from galscale.timegrid import PLANCK_2015, SAME_EPOCH, Cosmology
+from galscale.units import in_unit, split_quantity, stated_unit
 
 log = logging.getLogger("galscale")
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from galscale.atomic import atomic
 from galscale.errors import GalscaleError
-from galscale.readers.reader import load_hdf5_filters, open_hdf5
+from galscale.hdf5 import load_hdf5_filters, open_hdf5
 
 _SUFFIXES = {
     ".npz": "npz",

@@ -12,15 +12,15 @@ from galscale.engine.manifest import MAIN, ROOT, Manifest, read_manifest
 from galscale.engine.passes import MAX_BLOCK_SIZE, blocks
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
-from galscale.light.units import conversion, stated_unit
 from galscale.pipeline.conventions import UNITS
 from galscale.pipeline.datasets import time_edges
 from galscale.pipeline.fingerprints import fingerprint
-from galscale.pipeline.history_arrays import HistoryFile
-from galscale.pipeline.observation import Observation
-from galscale.pipeline.observe_blocks import Source
-from galscale.pipeline.observe_request import Request
-from galscale.pipeline.optical_depths import check_same_rows, check_sources, row_labels
+from galscale.pipeline.observe.blocks import Source
+from galscale.pipeline.observe.history_arrays import HistoryFile
+from galscale.pipeline.observe.observation import Observation
+from galscale.pipeline.observe.optical_depths import check_same_rows, check_sources, row_labels
+from galscale.pipeline.observe.request import Request
+from galscale.units import conversion, stated_unit
 
 
 def _attributes(store: Store, name: str) -> dict[str, Any]:

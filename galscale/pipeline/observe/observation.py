@@ -10,13 +10,14 @@ import numpy as np
 from galscale.columns import Columns
 from galscale.engine.files import as_json, digest
 from galscale.errors import GalscaleError, check_choice
-from galscale.light.build import find_bands, tabulate
+from galscale.light.bands import find_bands
+from galscale.light.build import tabulate
 from galscale.light.frame import Frame, RedshiftSpace
 from galscale.light.libraries import load_library
 from galscale.pipeline import galaxies as steps
 from galscale.pipeline.conventions import axis_names
-from galscale.pipeline.observe_request import Request, cosmology_of, dust_of, frame_of, spectra_of
-from galscale.pipeline.observed_attributes import K_CORRECTION, array_attributes
+from galscale.pipeline.observe.attributes import K_CORRECTION, array_attributes
+from galscale.pipeline.observe.request import Request, cosmology_of, dust_of, frame_of, spectra_of
 from galscale.schema import AXES, HISTORIES
 from galscale.timegrid import SAME_EPOCH
 

@@ -1,18 +1,17 @@
 """Plain arrays as a source: main branches that the user has extracted, in galscale's units."""
 
 import logging
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from galscale.errors import GalscaleError
-from galscale.readers.array_epochs import end_early
-from galscale.readers.array_files import container, open_arrays, unpack
+from galscale.readers.arrays.epochs import end_early
+from galscale.readers.arrays.files import container, open_arrays, unpack
+from galscale.readers.arrays.values import PER_HALO, numbers, per_halo, scalar, unit_factor
 from galscale.readers.options import ReadOptions
 from galscale.readers.reader import Reader
-from galscale.schema import SCALING
 from galscale.source import Branches, Part, Preparation, Request, Size, SourceInfo, Tracers
 from galscale.timegrid import Cosmology, TimeGrid
 
@@ -20,48 +19,6 @@ log = logging.getLogger("galscale")
 
 _STARS = ("sfr_history", "metallicity_history", "time_edges")
 _REQUIRED = ("halo_id", "is_central", "redshift", "subhalo_mass_history", "hubble", "omega_matter")
-
-# Name in the file: field of `Branches`, dimensions after the halo, and allowed values.
-_PER_HALO = {
-    "halo_id": ("halo_id", (), "id"),
-    "host_id": ("host_id", (), "id"),
-    "is_central": ("is_central", (), "truth"),
-    "position": ("final_position", ("axis",), "finite"),
-    "velocity": ("velocity", ("axis",), "finite"),
-    "subhalo_mass_history": ("subhalo_mass", ("snapshot",), "size"),
-    "host_mass_history": ("host_mass", ("snapshot",), "size"),
-    "half_mass_radius_history": ("half_mass_radius", ("snapshot",), "size"),
-    "vmax_history": ("vmax", ("snapshot",), "size"),
-    "position_history": ("position", ("snapshot", "axis"), "any"),
-    "inside_host_history": ("inside_host", ("snapshot",), "truth"),
-    "relative_speed_history": ("relative_speed", ("snapshot",), "size"),
-    "sfr_history": ("sfr_history", ("time",), "rate"),
-    "metallicity_history": ("metallicity_history", ("time",), "fraction"),
-}
-
-_RULES = {
-    "id": ("whole numbers that fit int64, stored as integers if above 2^53", np.int64),
-    "truth": ("true or false, or 1 or 0", np.bool_),
-    "finite": ("finite numbers", np.float32),
-    "any": ("finite numbers, or NaN where the halo is absent", np.float32),
-    "size": ("positive numbers, or NaN where the halo is absent", np.float32),
-    "rate": ("finite rates of 0 or more, in Msun/yr", np.float32),
-    "fraction": ("metal mass fractions from 0 to 0.5, not solar units", np.float32),
-}
-_LARGEST = 1e30
-
-
-def _offends(values: np.ndarray, rule: str) -> np.ndarray:
-    if rule == "truth":
-        return (values != 0) & (values != 1)
-    if rule == "id":
-        if values.dtype.kind == "f":
-            exact = 2.0 ** (np.finfo(values.dtype).nmant + 1)
-            return ~(np.abs(values) < exact) | (values != np.round(values))
-        return values > np.iinfo(np.int64).max
-    low = -_LARGEST if rule in ("finite", "any") else 0
-    outside = (values < low) | (values > (0.5 if rule == "fraction" else _LARGEST))
-    return outside | np.isnan(values) if rule in ("finite", "rate") else outside
 
 
 class PlainArrays(Reader):
@@ -80,7 +37,7 @@ class PlainArrays(Reader):
                     f"{path} lacks {', '.join(missing)}. As plain arrays it needs "
                     f"{', '.join(_REQUIRED)}; it has {', '.join(sorted(arrays)) or 'nothing'}."
                 )
-            redshift = self._numbers(arrays, "redshift")
+            redshift = numbers(self.path, arrays, "redshift")
             self._order = np.argsort(-redshift)
             scale_factors = 1 / (1 + np.maximum(redshift[self._order], -0.999))
             if len(redshift) < 2 or redshift.min() <= -0.9 or (np.diff(scale_factors) <= 0).any():
@@ -89,12 +46,12 @@ class PlainArrays(Reader):
             self._ends_early = kept < len(redshift)
             if not self._reads_stars(arrays):
                 arrays = {name: array for name, array in arrays.items() if name not in _STARS}
-            self._names = [name for name in _PER_HALO if name in arrays]
+            self._names = [name for name in PER_HALO if name in arrays]
             self._order, scale_factors = self._order[:kept], scale_factors[:kept]
             cosmology = Cosmology(
-                hubble=self._scalar(arrays, "hubble"),
-                omega_matter=self._scalar(arrays, "omega_matter"),
-                omega_baryon=self._scalar(arrays, "omega_baryon"),
+                hubble=scalar(path, arrays, "hubble"),
+                omega_matter=scalar(path, arrays, "omega_matter"),
+                omega_baryon=scalar(path, arrays, "omega_baryon"),
             )
             grid = self._grid(arrays, cosmology)
             sizes = {"snapshot": len(redshift), "axis": 3, "time": len(grid or ())}
@@ -103,12 +60,12 @@ class PlainArrays(Reader):
                 format="arrays",
                 cosmology=cosmology,
                 scale_factors=tuple(scale_factors.tolist()),
-                box_size=self._scalar(arrays, "box_size"),
-                gravity_only=bool(self._scalar(arrays, "gravity_only")),
+                box_size=scalar(path, arrays, "box_size"),
+                gravity_only=bool(scalar(path, arrays, "gravity_only")),
                 mass_definition="unspecified",
                 satellite_definition="unspecified",
                 grid=grid,
-                synthetic=bool(self._scalar(arrays, "synthetic")),
+                synthetic=bool(scalar(path, arrays, "synthetic")),
             )
 
     def _snapshots_kept(self, redshift: np.ndarray) -> int:
@@ -148,36 +105,6 @@ class PlainArrays(Reader):
         )
         return False
 
-    def _check_numeric(self, name: str, array: Any) -> None:
-        if array.dtype.kind not in "biuf":
-            raise GalscaleError(f"{self.path}: {name} has type {array.dtype}; expected numbers.")
-        attrs = getattr(array, "attrs", {})
-        if SCALING & set(attrs):
-            raise GalscaleError(f"{self.path}: {name} is packed. Save it without a scale_factor.")
-        if re.search(r"\bh\b", unit := str(attrs.get("units", ""))):
-            raise GalscaleError(f"{self.path}: {name} is in {unit}; expected units with no h.")
-
-    def _numbers(self, arrays: dict[str, Any], name: str) -> np.ndarray:
-        array = arrays[name]
-        self._check_numeric(name, array)
-        if len(array.shape) > 1 or np.prod(array.shape) > 10_000:
-            raise GalscaleError(
-                f"{self.path}: {name} has shape {array.shape}; expected one value, or a list of "
-                "at most 10,000."
-            )
-        values = np.asarray(array[...], float).reshape(-1)
-        if not np.isfinite(values).all():
-            raise GalscaleError(f"{self.path}: {name} is not finite.")
-        return values
-
-    def _scalar(self, arrays: dict[str, Any], name: str) -> Any:
-        if name not in arrays:
-            return None
-        values = self._numbers(arrays, name)
-        if len(values) != 1:
-            raise GalscaleError(f"{self.path}: {name} has {len(values)} values; expected one.")
-        return float(values[0])
-
     def _grid(self, arrays: dict[str, Any], cosmology: Cosmology) -> TimeGrid | None:
         if "metallicity_history" in arrays and "sfr_history" not in arrays:
             raise GalscaleError(f"{self.path} has metallicity_history but no sfr_history.")
@@ -185,7 +112,7 @@ class PlainArrays(Reader):
             if "sfr_history" in arrays:
                 raise GalscaleError(f"{self.path} has sfr_history but not its time_edges (Gyr).")
             return None
-        edges = self._numbers(arrays, "time_edges")
+        edges = numbers(self.path, arrays, "time_edges")
         if len(edges) < 5 or edges[0] < 0 or (np.diff(edges) <= 0).any() or edges[-1] > 40:
             raise GalscaleError(
                 f"{self.path}: time_edges must be five or more cosmic times in Gyr, ascending."
@@ -197,8 +124,8 @@ class PlainArrays(Reader):
         if not count:
             raise GalscaleError(f"{self.path} holds no haloes.")
         for name in self._names:
-            self._check_numeric(name, arrays[name])
-            dims = _PER_HALO[name][1]
+            unit_factor(self.path, name, arrays[name])
+            dims = PER_HALO[name].dims
             expected = (count, *(sizes[dim] for dim in dims))
             if tuple(arrays[name].shape) != expected:
                 raise GalscaleError(
@@ -223,17 +150,9 @@ class PlainArrays(Reader):
         starts = range(0, self._count, block_size)
         return [(start, min(start + block_size, self._count)) for start in starts]
 
-    def _column(self, name: str, values: np.ndarray, first_row: int) -> np.ndarray:
-        _, dims, rule = _PER_HALO[name]
-        expected, dtype = _RULES[rule]
-        if (offending := _offends(values, rule)).any():
-            place = np.unravel_index(np.argmax(offending), values.shape)
-            raise GalscaleError(
-                f"{self.path}: {name} has {values[place]} in row {first_row + place[0]}; "
-                f"expected {expected}."
-            )
-        values = values.astype(dtype)
-        return values.take(self._order, axis=1) if "snapshot" in dims else values
+    def _column(self, name: str, array: Any, rows: slice) -> np.ndarray:
+        values = per_halo(self.path, name, array, rows)
+        return values.take(self._order, axis=1) if "snapshot" in PER_HALO[name].dims else values
 
     def _check_extent(self, positions: np.ndarray) -> None:
         # Unwrapped positions may stray a little; Mpc in a box given in Mpc/h stray by 40%.
@@ -250,8 +169,8 @@ class PlainArrays(Reader):
 
     def read(self, part: tuple[int, int], request: Request) -> Part:
         with open_arrays(self.path, request.scratch / "unpacked") as arrays:
-            raw = {name: np.array(arrays[name][slice(*part)]) for name in self._names}
-        columns = {_PER_HALO[n][0]: self._column(n, values, part[0]) for n, values in raw.items()}
+            rows = slice(*part)
+            columns = {PER_HALO[n].field: self._column(n, arrays[n], rows) for n in self._names}
         branches = Branches(**columns)  # type: ignore[arg-type]
         if branches.host_id is not None:
             # Whatever marks "no host" in the file, a central is its own.

@@ -13,12 +13,17 @@ from galscale.columns import Columns
 from galscale.engine.arrays import prefixed
 from galscale.engine.lazy import RowBlocks, variable
 from galscale.errors import GalscaleError
-from galscale.light.units import split_quantity, stated_unit
 from galscale.pipeline.conventions import settings_in, standard
 from galscale.pipeline.datasets import require, time_edges, without_light
-from galscale.pipeline.observation import Observation
-from galscale.pipeline.observe_request import Request
-from galscale.pipeline.optical_depths import check_same_rows, check_sources, mapped, row_labels
+from galscale.pipeline.observe.observation import Observation
+from galscale.pipeline.observe.optical_depths import (
+    check_same_rows,
+    check_sources,
+    mapped,
+    row_labels,
+)
+from galscale.pipeline.observe.request import Request
+from galscale.units import split_quantity, stated_unit
 
 # Choosing one galaxy's spectrum computes its whole chunk.
 _SPECTRUM_VALUES_PER_CHUNK = 2**23

@@ -13,7 +13,8 @@ from galscale.errors import GalscaleError
 # Usual spellings that astropy lacks.
 _SPELLINGS = {
     r"\bM_?(sol|sun|☉|⊙)(?!\w)": "Msun",
-    r"\bc([kM]pc)\b": r"\1",
+    r"(?i)\bsolar mass(es)?\b": "Msun",
+    r"\b(?:c|comoving )([kM]pc)\b": r"\1",
     r"\b([kMG]?yr|year|Angstrom|angstrom|micron)s\b": r"\1",
     r"(?i)^(dimensionless|unitless|none|(mass )?fraction|-)$": "",
 }

@@ -1,0 +1,1 @@
+"""Plain arrays: main branches that the user has extracted."""
