@@ -221,6 +221,7 @@ def test_quenched_galaxies_have_exact_zeros(part):
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the reference data are not at ../shared/data")
+@pytest.mark.slow
 def test_calibration():
     figures = calibration.all_figures(DATA)
     assert [f for f in figures if not abs(f.synthetic - f.reference) <= f.tolerance] == []

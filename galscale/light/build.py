@@ -142,7 +142,11 @@ def _photometry(
         term_weights, *layout = split_into_terms(samples, weights, curves)
         return samples @ term_weights, *layout
 
-    return integration.varying(samples, curves, weights.shape[1], split)
+    import scipy.linalg  # noqa: F401 (the limit reaches only libraries that are loaded)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):  # on a busy machine, threads slow these small fits many times over
+        return integration.varying(samples, curves, weights.shape[1], split)
 
 
 def _spectra(integration: _Integration, spectra: Spectra, frame: Frame) -> SpectrumTable:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from galscale.analysis.phases.coefficients import correlate, fourier_modes
 from galscale.analysis.phases.decoupling import Decoupling, find_decoupling, holm_threshold
@@ -58,7 +59,8 @@ def measure_curves(
     samples: Mapping[str, Columns], window: float, false_alarm: float
 ) -> dict[Key, Curve]:
     """Those that have any mode measured. All their tests together share one `false_alarm`."""
-    found = [each for source, sample in samples.items() for each in _estimates(source, sample)]
+    with threadpool_limits(1):  # on a busy machine, threads slow these small fits many times over
+        found = [each for source, sample in samples.items() for each in _estimates(source, sample)]
     p_values = np.array([estimates[:, 2] for *_, estimates in found])
     threshold, curves = holm_threshold(p_values, false_alarm), {}
     for key, counts, estimates in found:

@@ -38,7 +38,8 @@ class Observation:
         (dust, self.depths), spectra = dust_of(request), spectra_of(request)
         distant = request.distant
         cosmology = cosmology_of(attrs, distant)
-        epoch = round(1 / max(float(cosmology.scale_factor(edges[-1])), 1e-9) - 1, 6) + 0.0
+        end = float(cosmology.scale_factor(edges[-1])) if distant else 1
+        epoch = round(1 / max(end, 1e-9) - 1, 6) + 0.0
         frame, bands = frame_of(request, cosmology, epoch), find_bands(request.bands)
         self.shift = None
         if request.redshift_space is not None:
