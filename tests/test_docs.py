@@ -1,15 +1,15 @@
+import ast
 import re
-from pathlib import Path
 
 import pytest
+import yaml
 
 import galscale
 from docs import reference
+from galscale.analysis.methods.references import REFERENCES
 from galscale.cli.arguments import build_parser
 from galscale.schema import FEATURES, VARIABLES, Flag
-
-ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
+from tests.doc_pages import PAGES, PATHS, ROOT
 
 
 @pytest.mark.parametrize("page", sorted(name for name in PAGES if "```python" in PAGES[name]))
@@ -37,3 +37,38 @@ def test_the_reference_lists_every_option():
     for parser in build_parser()._subparsers._group_actions[0].choices.values():
         options = {option for action in parser._actions[1:] for option in action.option_strings}
         assert options <= set(re.findall(r"--[a-z-]+", PAGES["commands.md"]))
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    for page in PATHS:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                file,
+                anchor,
+            )
+
+
+def test_troubleshooting_quotes_real_messages():
+    trees = (ast.parse(path.read_text()) for path in ROOT.glob("galscale/**/*.py"))
+    texts = [n.value for tree in trees for n in ast.walk(tree) if isinstance(n, ast.Constant)]
+    source = "\n".join(map(str, texts))
+    symptoms = re.findall(r"^\| (.*?) \|", PAGES["troubleshooting.md"], re.MULTILINE)
+    quoted = re.findall(r"`(.*?)`", "\n".join(symptoms))
+    assert quoted and [words for words in quoted if words not in source] == []
+
+
+def test_the_citation_file_has_this_version_and_the_references_of_methods():
+    citation = yaml.safe_load((ROOT / "CITATION.cff").read_text())
+    assert citation["version"] == galscale.__version__
+    known = {(each.title, each.year, each.volume, each.page) for each in REFERENCES.values()}
+    for each in citation["references"]:
+        assert (
+            tuple(str(each.get(key, "")) for key in ("title", "year", "volume", "start")) in known
+        )
