@@ -1,9 +1,13 @@
 """A bucket sort on disk: each part writes its records sorted by key, and blocks gather ranges."""
 
+import io
 import math
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +22,58 @@ def as_records(columns: dict[str, np.ndarray]) -> np.ndarray:
     fields = [(name, values.dtype, values.shape[1:]) for name, values in columns.items()]
     records = np.empty(len(next(iter(columns.values()))), fields)
     for name, values in columns.items():
-        records[name] = values
+        _as_cells(records[name])[...] = _as_cells(np.ascontiguousarray(values))
     return records
+
+
+def joined_records(pieces: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([_as_bytes(each) for each in pieces]).reshape(-1).view(pieces[0].dtype)
+
+
+def field(records: np.ndarray, name: str) -> np.ndarray:
+    """A contiguous copy of one column of a structured array."""
+    values = np.empty(records[name].shape, records[name].dtype)
+    _as_cells(values)[...] = _as_cells(records[name])
+    return values
+
+
+def _as_cells(values: np.ndarray) -> np.ndarray:
+    """A view with one item for each row, which NumPy copies far faster than a short last axis."""
+    if values.ndim == 1 or not values.size:
+        return values
+    return values.reshape(len(values), -1).view(f"V{values[0].nbytes}")
+
+
+@lru_cache(maxsize=4096)
+def _header(content: bytes) -> tuple[Any, ...]:
+    return np.lib.format.read_array_header_1_0(io.BytesIO(content))
+
+
+def mapped(path: Path) -> np.ndarray:
+    """A read-only map of a scratch .npy file, in a tenth of the time that `np.load` takes."""
+    with path.open("rb") as stream:
+        content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    start = content.find(b"\n", np.lib.format.MAGIC_LEN + 2) + 1
+    shape, _, dtype = _header(content[np.lib.format.MAGIC_LEN : start])
+    return np.ndarray(shape, dtype, content, start)
+
+
+def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The keys in order, and their stable argsort. Only `sort` uses vector instructions."""
+    bits = len(keys).bit_length()
+    if keys.max(initial=0) >= 2 ** (63 - bits):
+        order = np.argsort(keys, kind="stable")
+        return keys[order].astype(np.int64), order
+    packed = keys.astype(np.int64, copy=False) << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    return packed >> bits, packed & (2**bits - 1)
+
+
+def _runs(keys: np.ndarray) -> np.ndarray:
+    """(2, run): the first of each run of consecutive keys, and the key after its last."""
+    ends = np.flatnonzero(np.diff(keys, append=-2) != 1)
+    return np.stack([keys[ends] - np.diff(ends, prepend=-1), keys[ends]]) + 1
 
 
 def _expand(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -41,21 +95,20 @@ class Buckets:
         return self.folder / f"{self.name}.{part}.{what}.npy"
 
     def _load(self, part: int, what: str) -> np.ndarray:
-        return np.asarray(np.load(self._path(part, what), mmap_mode="r"))
+        return mapped(self._path(part, what))
 
     def write(self, part: int, keys: np.ndarray, records: np.ndarray) -> None:
-        order = np.argsort(keys, kind="stable")
-        keys = keys[order].astype(np.int64)
+        keys, order = _sorted(keys)
         starts = np.flatnonzero(np.diff(keys, prepend=-1))
         with atomic(self._path(part, "index")) as stream:
             np.save(
                 stream, np.stack([np.append(keys[starts], 2**62), np.append(starts, len(keys))])
             )
         with atomic(self._path(part, "records")) as stream:
-            np.lib.format.write_array_header_2_0(
+            np.lib.format.write_array_header_1_0(
                 stream, np.lib.format.header_data_from_array_1_0(records)
             )
-            for rows in np.array_split(order, 1 + records.nbytes // 2**24):
+            for rows in np.array_split(order, 1 + records.nbytes // 2**20):
                 stream.write(_as_bytes(records).take(rows, axis=0).data)
 
     def _index(self, part: int) -> tuple[np.ndarray, np.ndarray]:
@@ -63,12 +116,11 @@ class Buckets:
         stored, starts = self._load(part, "index")
         return stored, starts
 
-    def _ranges(self, part: int, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The first row and the length, in one part, of those of `keys` that it has."""
+    def _ranges(self, part: int, runs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first row and the length, in one part, of each of `_runs`."""
         stored, starts = self._index(part)
-        places = np.searchsorted(stored, keys)
-        places = places[stored[places] == keys]
-        return starts[places], starts[places + 1] - starts[places]
+        first, after = starts[np.searchsorted(stored, runs)]
+        return first, after - first
 
     def totals(self, key_count: int) -> np.ndarray:
         """The number of records under each key."""
@@ -80,10 +132,12 @@ class Buckets:
 
     def gather(self, keys: np.ndarray, dtype: np.dtype, limit: float = np.inf) -> np.ndarray | None:
         """The records under `keys`, part by part, or None if there are more than `limit`."""
-        wanted = dict.fromkeys(self.parts, keys)
+        wanted = dict.fromkeys(self.parts, _runs(keys))
         if self.bounds is not None:
             first, last = np.searchsorted(keys := np.sort(keys), self.bounds.T)
-            wanted = {p: keys[first[p] : last[p]] for p in np.flatnonzero(first < last).tolist()}
+            wanted = {
+                p: _runs(keys[first[p] : last[p]]) for p in np.flatnonzero(first < last).tolist()
+            }
         ranges, count = {}, 0
         for part, among in wanted.items():
             starts, lengths = ranges[part] = self._ranges(part, among)
@@ -120,8 +174,8 @@ class Buckets:
             first, last = np.searchsorted(stored, bounds)
             keys.append(np.repeat(stored[first:last], np.diff(starts[first : last + 1])))
             found = self._load(member, "records")[starts[first] : starts[last]]
-            records.append(_as_bytes(found).copy())
-        joined = np.concatenate(records).reshape(-1).view(self.dtype())
+            records.append(joined_records([found]))  # a copy, so that the file closes
+        joined = joined_records(records)
         del records
         self.merged(None).write(part, np.concatenate(keys), joined)
         return bounds

@@ -175,7 +175,8 @@ def copy(tmp_path):
     return shutil.copytree(MULTIFILE, tmp_path / "run")
 
 
-def test_parts_change_nothing(multifile, tmp_path, serial):
+def test_parts_change_nothing(multifile, tmp_path, serial, monkeypatch):
+    monkeypatch.setattr("galscale.readers.subfind.gadget4._TREES_AT_ONCE", 7)
     store = galscale.ingest(MULTIFILE / "treedata" / "trees.1.hdf5", tmp_path / "h", block_size=9)
     assert_same(multifile, loaded(store))
 

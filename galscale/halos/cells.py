@@ -9,7 +9,9 @@ _REGIONS_PER_SIDE = 16
 
 
 def _cell_indices(position: np.ndarray, box_size: float, per_side: int) -> np.ndarray:
-    return np.floor(position.astype(float) * (per_side / box_size)).astype(np.int64) % per_side
+    indices = np.floor(np.multiply(position, per_side / box_size, dtype=float)).astype(np.int32)
+    inside = 0 <= indices.min(initial=0) <= indices.max(initial=0) < per_side
+    return indices if inside else indices % per_side  # dividing is the slow part
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:
@@ -42,7 +44,7 @@ class CoarseGrid:
 
     def cell(self, position: np.ndarray) -> np.ndarray:
         x, y, z = _cell_indices(position, self.box_size, self.per_side).T
-        return (x * self.per_side + y) * self.per_side + z
+        return ((x * self.per_side + y) * self.per_side + z).astype(np.int64)
 
     def regions(self, cells: np.ndarray) -> np.ndarray:
         """A coarse map of the box, as packed bits, that marks where any of the cells lie."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from galscale.buckets import Buckets
+from galscale.buckets import Buckets, field
 from galscale.engine.arrays import BlockWriter
 from galscale.engine.markers import Summary
 from galscale.halos import environment
@@ -108,7 +108,7 @@ class Surroundings:
             halves = zip(np.array_split(positions, 2), np.array_split(ids, 2), strict=True)
             return np.concatenate([self._at_snapshot(tracers, snapshot, *h) for h in halves])
         return environment.measure(
-            Tracers(near["id"], near["position"], near["mass"]),
+            Tracers(*(field(near, name) for name in ("id", "position", "mass"))),
             positions,
             ids,
             box_size=self.grid.box_size,

@@ -19,7 +19,13 @@ from galscale.halos import environment
 from galscale.halos.cells import CoarseGrid
 from galscale.halos.features import CIRCULAR_VELOCITIES
 from galscale.halos.histories import Sampling
-from galscale.pipeline.assembly import AssembleBlock, Layout, Surroundings, plan_blocks
+from galscale.pipeline.assembly import (
+    TRACER_BUDGET,
+    AssembleBlock,
+    Layout,
+    Surroundings,
+    plan_blocks,
+)
 from galscale.pipeline.costs import ingest_plan
 from galscale.pipeline.description import Description, labels
 from galscale.pipeline.sorting import (
@@ -41,6 +47,7 @@ _PARTS_PER_BLOCK = 3  # a halo takes three times the memory while it has all its
 # Where a block must look in more parts than this, merging them first costs less. It looks for
 # its haloes once, and for its tracers at every time.
 _MOST_PARTS = {"halos": 1024, "tracers": 32}
+_TRACERS_PER_OPENING = 4096  # merging so many takes as long as looking in one more part
 
 
 @dataclass(frozen=True)
@@ -181,7 +188,10 @@ def _assemble(
         _check_box_is_filled(bucket_totals, grid.box_size)
         regions: Any = np.array([marker["regions"] for marker in markers])
         occupied = np.bitwise_count(np.bitwise_or.reduce(regions)).sum()
-        if np.bitwise_count(regions).sum() > _MOST_PARTS["tracers"] * occupied:
+        looked_in = np.bitwise_count(regions).sum() / max(occupied, 1)
+        looks = len(sampling.grid) * math.ceil(count / output.block_size)
+        per_look = min(totals["tracer_histogram"].sum() / looks, TRACER_BUDGET / 2)
+        if looked_in > max(_MOST_PARTS["tracers"], per_look / _TRACERS_PER_OPENING):
             files, regions = replace(files, tracers=_merged(files.tracers, output)), None
         total_mass = totals["tracer_total_mass"]
         surroundings = Surroundings(grid, sampling.nearest, total_mass, search, regions)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from galscale.buckets import Buckets, as_records
+from galscale.buckets import Buckets, as_records, joined_records
 from galscale.engine.markers import Summary
 from galscale.errors import GalscaleError
 from galscale.halos.cells import CURVE_BITS, CoarseGrid, curve_key
@@ -101,21 +101,24 @@ class SortPart:
     ) -> Summary:
         total_mass = np.zeros(len(self.sampling.ages))
         histogram = np.zeros(len(LOG_MASS_EDGES) - 1, np.int64)
+        occupied = np.zeros(grid.size, bool)
         keys, records = [np.empty(0, np.int64)], [np.empty(0, TRACER_RECORD)]
         for snapshot, tracers in by_snapshot.items():
             mass = tracers.mass * np.float32(self.baryon_factor)
             histogram += _histogram(mass[mass > 0])
-            kept = np.flatnonzero((mass > 0) & (mass >= self.tracer_mass))
-            found = np.empty(len(kept), TRACER_RECORD)
-            found["id"], found["mass"] = tracers.id[kept], mass[kept]
-            found["position"] = wrap(tracers.position.take(kept, axis=0), grid.box_size)
-            total_mass[snapshot] = found["mass"].sum(dtype=float)
-            keys.append(snapshot * grid.size + grid.cell(found["position"]))
-            records.append(found)
-        all_keys, all_records = np.concatenate(keys), np.concatenate(records)
+            columns = {"id": tracers.id, "position": tracers.position, "mass": mass}
+            if not (kept := (mass > 0) & (mass >= self.tracer_mass)).all():
+                columns = {name: each.compress(kept, axis=0) for name, each in columns.items()}
+            columns["position"] = wrap(columns["position"], grid.box_size)
+            columns = {n: v.astype(TRACER_RECORD[n].base, copy=False) for n, v in columns.items()}
+            total_mass[snapshot] = columns["mass"].sum(dtype=float)
+            occupied[cells := grid.cell(columns["position"])] = True
+            keys.append(snapshot * grid.size + cells)
+            records.append(as_records(columns))
+        all_keys, all_records = np.concatenate(keys), joined_records(records)
         del keys, records
         self.files.tracers.write(number, all_keys, all_records)
-        regions = grid.regions(np.flatnonzero(np.bincount(all_keys % grid.size)))
+        regions = grid.regions(np.flatnonzero(occupied))
         return {"tracer_total_mass": total_mass, "tracer_histogram": histogram, "regions": regions}
 
 
@@ -134,8 +137,9 @@ def refuse_duplicates(ids: Buckets, shares: int, share: int) -> Summary:
 
 
 def _histogram(mass: np.ndarray) -> np.ndarray:
-    bounds = (LOG_MASS_EDGES[0], LOG_MASS_EDGES[-1])
-    return np.histogram(np.log10(mass), len(LOG_MASS_EDGES) - 1, bounds)[0]
+    count = len(LOG_MASS_EDGES) - 1
+    bins = np.log10(mass) * np.float32(count / LOG_MASS_EDGES[-1])
+    return np.bincount(bins[(bins >= 0) & (bins < count)].astype(np.intp), minlength=count)
 
 
 def lowest_masses(histories: np.ndarray) -> np.ndarray:

@@ -1,8 +1,10 @@
-"""Following main branches in bulk: one array operation per snapshot, for all trees at once."""
+"""Following main branches in bulk, for all the trees of a part at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -13,65 +15,69 @@ from galscale.source import Branches, Part, Request, Tracers
 ROWS_PER_HALO = 48
 """Roughly the tree rows for each subhalo of the last snapshot."""
 
+DETAILS = ("velocity", "vmax", "radius")
+"""The columns that only the haloes need, and not the far more numerous tracers."""
 
-@dataclass(frozen=True)
+
+def _kernels() -> Any:
+    """Imported here so that only a process that reads trees pays for loading numba."""
+    return import_module("galscale.readers.branch_kernels")
+
+
+def _as_int32(numbers: np.ndarray) -> np.ndarray:
+    """The one form for which the kernels are compiled."""
+    return np.require(numbers, np.int32, ["C", "A", "W", "E"])
+
+
 class Forest:
     """Whole trees as rows: each row's snapshot, and the row of its main progenitor or -1."""
 
-    name: str
-    snapshot: np.ndarray
-    progenitor: np.ndarray
-    snapshot_count: int
-
-    def __post_init__(self) -> None:
-        if ((self.snapshot < 0) | (self.snapshot >= self.snapshot_count)).any():
+    def __init__(
+        self, name: str, snapshot: np.ndarray, progenitor: np.ndarray, snapshot_count: int
+    ) -> None:
+        # The kernels check no index.
+        if snapshot.min(initial=0) < 0 or snapshot.max(initial=0) >= snapshot_count:
             raise GalscaleError(
-                f"{self.name} is damaged: a snapshot number is not in 0 to "
-                f"{self.snapshot_count - 1}."
+                f"{name} is damaged: a snapshot number is not in 0 to {snapshot_count - 1}."
             )
-        linked = np.flatnonzero(self.progenitor >= 0)
+        self.snapshot, self.progenitor = _as_int32(snapshot), _as_int32(progenitor)
+        self.snapshot_count = snapshot_count
         # Strictly earlier progenitors also rule out cycles.
-        if (self.snapshot[self.progenitor[linked]] >= self.snapshot[linked]).any():
+        if not _kernels().are_earlier(self.snapshot, self.progenitor):
             raise GalscaleError(
-                f"{self.name} is damaged: a progenitor is not earlier than its descendant."
+                f"{name} is damaged: a progenitor is not earlier than its descendant."
             )
 
     @cached_property
     def by_snapshot(self) -> list[np.ndarray]:
         """The rows of each snapshot."""
-        order = np.argsort(self.snapshot.astype(np.int16), kind="stable")
-        counts = np.bincount(self.snapshot, minlength=self.snapshot_count)
-        return np.split(order, np.cumsum(counts)[:-1])
-
-    def _steps(self, roots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        branches, rows = np.arange(len(roots)), roots
-        while len(rows):
-            yield branches, rows
-            rows = self.progenitor[rows]
-            branches, rows = branches[rows >= 0], rows[rows >= 0]
+        starts = np.zeros(self.snapshot_count + 2, np.int64)
+        order = np.empty(len(self.snapshot), np.int32)
+        _kernels().sort_rows(self.snapshot, starts, order)
+        return np.split(order, starts[1:-2])
 
     def peak(self, roots: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The largest of `values` along each root's main branch."""
-        peak = values[roots]
-        for branches, rows in self._steps(roots):
-            peak[branches] = np.fmax(peak[branches], values[rows])
-        return peak
+        peaks = np.empty(len(roots), values.dtype)
+        _kernels().fill_peaks(_as_int32(roots), self.progenitor, values, peaks)
+        return peaks
 
     def rows(self, roots: np.ndarray) -> np.ndarray:
         """The row of each root's main branch at each snapshot, or -1: (root, snapshot)."""
         table = np.full((len(roots), self.snapshot_count), -1, np.int32)
-        for branches, rows in self._steps(roots):
-            table[branches, self.snapshot[rows]] = rows
+        _kernels().fill_rows(_as_int32(roots), self.progenitor, self.snapshot, table)
         return table
 
 
 def link_rows(columns: Columns, lowest: dict[str, int], lengths: np.ndarray, name: object) -> None:
     """Turn links within each tree, with their `lowest` values, into rows of trees end to end."""
-    offsets, sizes = np.repeat([np.cumsum(lengths) - lengths, lengths], lengths, axis=1)
     for link, low in lowest.items():
-        if ((columns[link] >= sizes) | (columns[link] < low)).any():
+        links = columns[link]
+        if links.dtype != np.int32:  # narrowing must not bring a damaged link into range
+            links = np.clip(links.astype(np.int64), -2, 2**31 - 1)
+        columns[link] = _as_int32(links)
+        if not _kernels().add_offsets(columns[link], lengths.astype(np.int64), low):
             raise GalscaleError(f"{name} is damaged: a {link} leaves its tree. Copy it again.")
-        columns[link] = np.where(columns[link] < 0, -1, columns[link] + offsets)
 
 
 def along(values: np.ndarray, rows: np.ndarray, absent: float = np.nan) -> np.ndarray:
@@ -91,14 +97,15 @@ class Subhaloes:
     """The row of the central of its group."""
     mass: np.ndarray
     position: np.ndarray
-    velocity: np.ndarray
-    vmax: np.ndarray | None
-    half_mass_radius: np.ndarray | None
+    details: Callable[[np.ndarray], Columns]
+    """`DETAILS` along the rows of `Forest.rows`, of which a source may lack all but the first."""
 
     @classmethod
     def of(cls, ids: np.ndarray, central: np.ndarray, columns: Columns) -> "Subhaloes":
-        names = ("mass", "position", "velocity", "vmax", "radius")
-        return cls(ids, central, *(columns[name] for name in names))
+        def details(rows: np.ndarray) -> Columns:
+            return {name: along(columns[name], rows) for name in DETAILS if name in columns}
+
+        return cls(ids, central, columns["mass"], columns["position"], details)
 
 
 def main_branches(
@@ -120,26 +127,25 @@ def main_branches(
     rows, host_rows = (forest.rows(each)[:, : last + 1] for each in (roots, hosts))
     host_mass, host_velocity = groups(host_rows)
     group, host_group = (along(subhaloes.central, each, -1) for each in (rows, host_rows))
-    motion = along(subhaloes.velocity, rows) - host_velocity[host_of]
-    radius, vmax = subhaloes.half_mass_radius, subhaloes.vmax
+    details = subhaloes.details(rows)
     branches = Branches(
         halo_id=subhaloes.id[roots],
         is_central=centrals == roots,
         host_id=subhaloes.id[centrals],
         subhalo_mass=along(subhaloes.mass, rows),
         host_mass=host_mass[host_of],
-        half_mass_radius=None if radius is None else along(radius, rows),
-        vmax=None if vmax is None else along(vmax, rows),
+        half_mass_radius=details.get("radius"),
+        vmax=details.get("vmax"),
         position=along(subhaloes.position, rows),
         tracer_id=along(subhaloes.id, rows, -1),
-        velocity=subhaloes.velocity[roots],
+        velocity=details["velocity"][:, last].copy(),
         inside_host=inside_host(group, host_group[host_of]),
-        relative_speed=speed(motion),
+        relative_speed=speed(details["velocity"] - host_velocity[host_of]),
     )
+    columns = (subhaloes.id, subhaloes.position, subhaloes.mass)
     tracers = {
-        number: Tracers(subhaloes.id[rows], subhaloes.position[rows], subhaloes.mass[rows])
+        number: Tracers(*(each.take(forest.by_snapshot[number], axis=0) for each in columns))
         for number in request.snapshots
-        for rows in [forest.by_snapshot[number]]
     }
     return Part(branches, tracers, left_out=len(final) - len(roots))
 

@@ -161,15 +161,9 @@ class LHaloTrees(Reader):
 
         hubble = np.float32(run.cosmology.hubble)
         to_msun = np.float32(MASS_UNIT) / hubble
-        subhaloes = Subhaloes(
-            id=rows["id"],
-            central=central,
-            mass=rows["mass"] * to_msun,
-            position=rows["position"] / hubble,
-            velocity=rows["velocity"],
-            vmax=rows["vmax"],
-            half_mass_radius=rows["radius"] / hubble if "radius" in rows else None,
-        )
+        converted = {name: rows[name] / hubble for name in ("position", "radius") if name in rows}
+        converted["mass"] = rows["mass"] * to_msun
+        subhaloes = Subhaloes.of(rows["id"], central, rows | converted)
 
         def groups(hosts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             mass, velocity = _groups(rows)

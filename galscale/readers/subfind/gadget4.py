@@ -11,6 +11,7 @@ from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.hdf5 import attribute, open_hdf5, size_of
 from galscale.readers.branches import (
+    DETAILS,
     ROWS_PER_HALO,
     Forest,
     Subhaloes,
@@ -43,6 +44,7 @@ from galscale.readers.subfind.tables import Column, joined_tables, read_group
 from galscale.readers.subfind.units import Run
 from galscale.source import Part, Preparation, Request, Size, SourceInfo
 
+_TREES_AT_ONCE = 2**16
 _LINKS = {"TreeMainProgenitor": -1, "TreeFirstHaloInFOFgroup": 0}  # with their lowest values
 _COLUMNS = {
     **{name: Column(name, "i4") for name in (*_LINKS, "SnapNum")},
@@ -138,42 +140,58 @@ class Gadget4Trees(Reader):
         step = block_size * ROWS_PER_HALO
         return [(start, start + step) for start in range(0, len(self._halos), step)]
 
-    def _tree_start(self, tree: int) -> int:
-        if tree == len(self._trees):
-            return len(self._halos)
-        return self._trees.value("StartOffset", tree)
+    def _first_tree(self, row: int) -> tuple[int, int]:
+        """The number and the first row of the first tree that starts at or after a row."""
+        trees = self._trees
+        probes = range(0, len(trees), _TREES_AT_ONCE)  # each opens the file, so they are few
+        before = bisect.bisect_left(probes, row, key=lambda n: trees.value("StartOffset", n))
+        first = max(before - 1, 0) * _TREES_AT_ONCE
+        starts = trees.read({"row": Column("StartOffset", "i8")}, first, first + _TREES_AT_ONCE + 1)
+        place = int(np.searchsorted(starts["row"], row))
+        return first + place, int(np.append(starts["row"], len(self._halos))[place])
 
-    def _read_trees(self, part: tuple[int, int]) -> Columns:
-        """The rows of a part's trees, with links turned into row numbers."""
-        trees = range(len(self._trees))
-        first, last = (bisect.bisect_left(trees, row, key=self._tree_start) for row in part)
-        start, stop = self._tree_start(first), self._tree_start(last)
+    def _read_trees(self, part: tuple[int, int]) -> tuple[Columns, range]:
+        """All but the `DETAILS` of a part's trees, with links as row numbers; and their rows."""
+        (first, start), (last, stop) = map(self._first_tree, part)
         lengths = self._trees.read({"Length": Column("Length", "i8")}, first, last)["Length"]
         inside = 0 <= start <= stop <= len(self._halos)
         if (lengths < 0).any() or lengths.sum() != stop - start or not inside:
             raise GalscaleError(f"{self._halos} is damaged: TreeTable does not add up.")
-        columns = self._halos.read(_COLUMNS, start, stop)
+        later = (*DETAILS, "GroupNr")
+        columns = self._halos.read(
+            {n: c for n, c in _COLUMNS.items() if n not in later}, start, stop
+        )
         link_rows(columns, _LINKS, lengths, self._halos)
-        return columns
+        return columns, range(start, stop)
 
     def read(self, part: tuple[int, int], request: Request) -> Part:
-        columns, units, times = self._read_trees(part), self._units, self.info.scale_factors
+        (columns, span), units, times = self._read_trees(part), self._units, self.info.scale_factors
         snapshot, ids = columns["SnapNum"], columns["SubhaloNr"]
         progenitor = columns["TreeMainProgenitor"]
         forest = Forest(str(self._halos), snapshot, progenitor, self._snapshot_count)
         units.convert(columns, self._halos)
-        columns |= self._dark.gather(
-            self._catalogues, ids, forest.by_snapshot, units, request.scratch
-        )
-        # Unlike its positions, and unlike Arepo's, GADGET-4's half-mass radii are physical.
-        columns["radius"] /= np.array(times, np.float32).take(snapshot, mode="clip")
+        dark = self._dark.gather(self._catalogues, ids, forest.by_snapshot, units, request.scratch)
+
+        def history(name: str, rows: np.ndarray, absent: float) -> np.ndarray:
+            """Each column is let go before the next is read, which then finds its memory warm."""
+            values = self._halos.read({name: _COLUMNS[name]}, span.start, span.stop)[name]
+            return along(values, rows, absent)
+
+        def details(rows: np.ndarray) -> Columns:
+            found = {name: history(name, rows, np.nan) for name in DETAILS if name not in dark}
+            units.convert(found, self._halos)
+            found |= {name: along(dark[name], rows) for name in DETAILS if name in dark}
+            # Unlike its positions, and unlike Arepo's, GADGET-4's half-mass radii are physical.
+            found["radius"] /= np.array(times, np.float32)
+            return found
 
         def groups(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            numbers = along(columns["GroupNr"], rows, -1)
+            numbers = history("GroupNr", rows, -1)
             found = self._groups.histories(self._catalogues, numbers, units, request.scratch)
             return group_histories(found, times)
 
-        subhaloes = Subhaloes.of(ids, columns["TreeFirstHaloInFOFgroup"], columns)
+        central, mass = columns["TreeFirstHaloInFOFgroup"], (columns | dark)["mass"]
+        subhaloes = Subhaloes(ids, central, mass, columns["position"], details)
         found = main_branches(forest, subhaloes, groups, len(times) - 1, request)
         if self._web is not None:
             found.branches = self._web.added_to(found.branches, request.scratch)

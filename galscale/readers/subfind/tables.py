@@ -1,5 +1,6 @@
 """Tables in HDF5 whose rows continue from one numbered file to the next."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import h5py
 import numpy as np
 
 from galscale.atomic import atomic
+from galscale.buckets import as_records, mapped
 from galscale.columns import Columns
 from galscale.errors import GalscaleError
 from galscale.hdf5 import attribute, open_hdf5
@@ -52,11 +54,12 @@ class Column:
 
     def fill(self, out: np.ndarray, dataset: h5py.Dataset, start: int) -> None:
         """Read as many rows as `out` has."""
+        if self.types is None and dataset.dtype == out.dtype and len(out) > _SLAB:
+            return dataset.read_direct(out, slice(start, start + len(out)))
         for first in range(0, len(out), _SLAB):
             values = dataset[start + first : start + min(first + _SLAB, len(out))]
-            if self.types is not None:
-                values = values[:, slice(*self.types)]
-                values = values[:, 0] if values.shape[1] == 1 else values.sum(axis=1)
+            if self.types is not None:  # `sum` is slow along so short an axis
+                values = functools.reduce(np.add, values.T[slice(*self.types)])
             out[first : first + _SLAB] = values
 
 
@@ -164,15 +167,15 @@ class JoinedTable:
                 for name in running:
                     sums = totals[name] + np.cumsum(values[name], dtype=np.int64)
                     values[f"{name}_before"], totals[name] = sums - values[name], sums[-1]
-                stream.write(np.rec.fromarrays(list(values.values()), dtype=record).tobytes())
+                stream.write(as_records(values).data)
 
 
 def look_up(path: Path, rows: np.ndarray, refusal: str) -> np.ndarray:
     """Records of a `JoinedTable.copy`. `refusal` is for rows that it does not have."""
-    records = np.load(path, mmap_mode="r")
+    records = mapped(path)
     if ((rows < 0) | (rows >= len(records))).any():
         raise GalscaleError(refusal)
-    return np.asarray(records).take(rows)
+    return records.take(rows)
 
 
 def joined_tables(files: tuple[Path, ...], **counters: str) -> dict[str, JoinedTable]:
