@@ -6,13 +6,17 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 import xarray as xr
 import zarr
+from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -224,8 +228,6 @@ def test_the_local_cluster_is_on_loopback_and_paints_without_tensorflow(
 
 
 def test_the_current_client_or_an_address_is_used(synthetic_halos, synthetic_galaxies, tmp_path):
-    from distributed import Client, LocalCluster
-
     local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **local) as cluster:
         for name in ("current", "address"):
@@ -255,3 +257,43 @@ def test_a_killed_script_resumes_and_needs_no_main_guard(
     assert not (path / "zarr.json").exists()
     subprocess.run([sys.executable, script], check=True, timeout=200)
     assert_same(loaded(synthetic_galaxies), loaded(path))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "count", "long", "run_here"),
+    [
+        (0.5, 10, False, 10),
+        (3, 2, False, 2),
+        (1.5, 10, False, 2),
+        (3, 10, False, 1),
+        (0, 64, False, 0),
+        (0, 2, True, 0),
+    ],
+)
+def test_a_cluster_starts_only_for_work_that_is_worth_it(
+    monkeypatch, seconds, count, long, run_here
+):
+    done = []
+
+    def start(_):
+        raise Crash
+
+    monkeypatch.setattr("galscale.engine.cluster.affordable_workers", lambda: 2)
+    monkeypatch.setattr("galscale.engine.cluster.Cluster._start", start)
+    clock = SimpleNamespace(monotonic=lambda: seconds * len(done))
+    monkeypatch.setattr("galscale.engine.passes.time", clock)
+    with Runner(progress=False) as runner, suppress(Crash):
+        list(runner.map("test", done.append, range(count), long))
+    assert done == list(range(run_here))
+
+
+def test_a_cluster_takes_over_the_rest_of_a_pass(monkeypatch):
+    monkeypatch.setattr("galscale.engine.passes._WARM_UP", -1)
+    monkeypatch.setattr("galscale.engine.passes._WORTH_A_CLUSTER", -1)
+    monkeypatch.setattr("galscale.engine.cluster.affordable_workers", lambda: 2)
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    threads = LocalCluster(n_workers=1, processes=False, **local)
+    monkeypatch.setattr("galscale.engine.cluster.Cluster._start", lambda _: threads)
+    with threads, Runner(progress=False) as runner:
+        found = dict(runner.map("test", lambda key: (key, threading.get_ident()), range(5)))
+    assert [found[key] == threading.get_ident() for key in range(5)] == [True] + [False] * 4

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import queue
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -24,6 +25,11 @@ _WATCH_SECONDS = 3
 
 # A task costs the scheduler milliseconds, so beyond these each one takes several blocks.
 _MOST_TASKS, _TASKS_PER_CORE = 512, 16
+
+# Local workers take about four seconds to start, so they pay only for twice as much work. A
+# process's first tasks load kernels, and say little about the rest.
+_WARM_UP, _WORTH_A_CLUSTER = 2.0, 8.0
+_MANY = 64  # tasks, for which a cluster starts at once
 
 Result = TypeVar("Result")
 
@@ -64,6 +70,7 @@ class Runner:
         self.asked_block_size = None if block_size is None else int(block_size)
         self.block_size = self.asked_block_size or DEFAULT_BLOCK_SIZE
         self.dry_run, self.overwrite, self.progress = dry_run, overwrite, progress
+        self._seconds_here = 0.0
 
     def __enter__(self) -> Runner:
         self.cluster.__enter__()
@@ -76,21 +83,36 @@ class Runner:
         print(plan.describe(self.cluster))
 
     def map(
-        self, label: str, task: Callable[[Any], Result], keys: Sequence[Any]
+        self, label: str, task: Callable[[Any], Result], keys: Sequence[Any], long: bool = False
     ) -> Iterator[Result]:
-        """The results of `task` for each key, in any order."""
+        """The results of `task` for each key, in any order.
+
+        Unless a cluster was asked for, tasks run here until they prove worth starting one for.
+        `long` says that each takes longer than a start does.
+        """
         if not keys:
             return
-        results: Iterator[Result] = map(task, keys)
-        if (client := self.cluster.client(len(keys))) is not None:
-            cores = max(self.cluster.cores() or 1, sum(client.nthreads().values()))
-            size = math.ceil(len(keys) / max(_MOST_TASKS, _TASKS_PER_CORE * cores))
-            batches = [keys[rows] for rows in blocks(len(keys), size)]
-            results = _on(client, self.cluster.watch, label, task, batches)
+        client, done = self.cluster.client(len(keys) if long or len(keys) >= _MANY else 1), 0
         with self.bar(label, len(keys), "block") as bar:
-            for result in results:
+            while client is None and done < len(keys):
+                start = time.monotonic()
+                result = task(keys[done])
+                seconds, done = time.monotonic() - start, done + 1
                 bar.update()
                 yield result
+                self._seconds_here += seconds
+                if (
+                    self._seconds_here > _WARM_UP
+                    and seconds * (len(keys) - done) > _WORTH_A_CLUSTER
+                ):
+                    client = self.cluster.client(len(keys) - done)
+            if client is not None:
+                cores = max(self.cluster.cores() or 1, sum(client.nthreads().values()))
+                size = math.ceil(len(keys) / max(_MOST_TASKS, _TASKS_PER_CORE * cores))
+                batches = [keys[done:][rows] for rows in blocks(len(keys) - done, size)]
+                for result in _on(client, self.cluster.watch, label, task, batches):
+                    bar.update()
+                    yield result
 
     def bar(self, label: str, total: int, unit: str, done: int = 0) -> tqdm:
         return tqdm(

@@ -158,7 +158,7 @@ def run_trials(
         outcomes = {k: Outcome(g, {}, []) for k, g in tested.items() if len(g["halo_id"])}
         done = {trial: checkpoints(trial.key).read() for trial in trials if trial.kind in outcomes}
         missing = [trial for trial, measured in done.items() if measured is None]
-        done.update(runner.map("runs", _Try(study, checkpoints, measure), missing))
+        done.update(runner.map("runs", _Try(study, checkpoints, measure), missing, long=True))
 
     for trial, measured in done.items():
         runs = outcomes[trial.kind].variants.setdefault(trial.variant, {})
