@@ -54,7 +54,7 @@ def start_local(workers: int, resources: ExitStack) -> LocalCluster:
     setting = "distributed.nanny.pre-spawn-environ"
     variables = dask.config.get(setting) | ALLOCATOR
     # Dask leaves the workers' variables in the driver's environment.
-    for name in {*variables, "PYTHONHASHSEED"} - set(os.environ):
+    for name in {*variables, "PYTHONHASHSEED", "__DASK_PARENT_PID"} - set(os.environ):
         resources.callback(os.environ.pop, name, None)
     # Spawned workers would run the user's script again, unless it guards its top level.
     if hasattr(main := sys.modules["__main__"], "__file__"):
