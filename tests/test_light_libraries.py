@@ -148,7 +148,7 @@ def test_a_damaged_table_is_refused_and_other_files_are_kept(tmp_path):
     whole = table.read_bytes()
     for damaged in (whole[:-50], whole[:9999] + bytes([whole[9999] ^ 1]) + whole[10_000:], b"mine"):
         table.write_bytes(damaged)
-        with pytest.raises(GalscaleError, match="damaged"):
+        with pytest.raises(GalscaleError, match=r"damaged.*`galscale library`"):
             load_library(table)
     with pytest.raises(GalscaleError, match="not even --overwrite"):
         galscale.library("popstar", out=table, overwrite=True)

@@ -17,8 +17,15 @@ _LAYOUT = (
 
 
 def read_grid(path: Path) -> Populations:
-    from galscale.hdf5 import open_suspect  # h5py is slow to import
+    import h5py  # slow to import
 
+    from galscale.hdf5 import open_suspect
+
+    if not h5py.is_hdf5(path):
+        raise GalscaleError(
+            f"{path} is damaged, or neither a table from `galscale library` nor a DSPS grid in "
+            "HDF5. Copy it again."
+        )
     with open_suspect(path, "a DSPS grid") as file:
         lines = _LINES if _LINES[0] in file else ()
         if lacking := [name for name in (*_REQUIRED, *lines) if name not in file]:

@@ -1,6 +1,7 @@
 """Stellar libraries by name or from a file, and saving one."""
 
 import os
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -47,9 +48,7 @@ def load_library(library: Library, fsps: FspsParameters | None = None) -> Popula
             "no download."
         )
     path = Path(library).expanduser()
-    with path.open("rb") as stream:
-        is_archive = stream.read(2) == b"PK"  # unlike zipfile's test, true of a truncated one too
-    return read_saved(path) if is_archive else read_grid(path)
+    return read_saved(path) if zipfile.is_zipfile(path) else read_grid(path)
 
 
 def save_library(populations: Populations, path: Path) -> None:
