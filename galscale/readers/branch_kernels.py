@@ -61,3 +61,15 @@ def fill_rows(
         while row >= 0:
             table[branch, snapshot[row]] = row
             row = progenitor[row]
+
+
+@njit(cache=True, nogil=True)
+def fill_along(values: np.ndarray, rows: np.ndarray, absent: np.ndarray, out: np.ndarray) -> bool:
+    """`take` of rows of words, with `absent` for -1. Returns whether `values` has them all."""
+    for place in range(len(rows)):
+        row = rows[place]
+        if row >= len(values):
+            return False
+        for word in range(len(absent)):
+            out[place, word] = values[row, word] if row >= 0 else absent[word]
+    return True

@@ -18,6 +18,8 @@ ROWS_PER_HALO = 48
 DETAILS = ("velocity", "vmax", "radius")
 """The columns that only the haloes need, and not the far more numerous tracers."""
 
+_PLAIN = ("C", "A", "W", "E")
+
 
 def _kernels() -> Any:
     """Imported here so that only a process that reads trees pays for loading numba."""
@@ -26,7 +28,7 @@ def _kernels() -> Any:
 
 def _as_int32(numbers: np.ndarray) -> np.ndarray:
     """The one form for which the kernels are compiled."""
-    return np.require(numbers, np.int32, ["C", "A", "W", "E"])
+    return np.require(numbers, np.int32, _PLAIN)
 
 
 class Forest:
@@ -82,8 +84,15 @@ def link_rows(columns: Columns, lowest: dict[str, int], lengths: np.ndarray, nam
 
 def along(values: np.ndarray, rows: np.ndarray, absent: float = np.nan) -> np.ndarray:
     """`values` at the rows of `Forest.rows`."""
-    history = values.take(rows, axis=0)
-    history[rows < 0] = absent
+    cell = np.full((1, *values.shape[1:]), absent, values.dtype)
+    history = np.empty((*rows.shape, *values.shape[1:]), values.dtype)
+    # As words, so that one compiled kernel serves every type.
+    source, filler, out = (
+        np.require(each, None, _PLAIN).reshape(-1, cell.size).view(np.int32)
+        for each in (values, cell, history)
+    )
+    if not _kernels().fill_along(source, _as_int32(rows).ravel(), filler[0], out):
+        raise IndexError(f"A row is not among the {len(values):,}.")
     return history
 
 
