@@ -40,10 +40,9 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 reference: $(VENV)/.with-test
 	$(BIN)/python docs/reference.py
 
+# BENCH picks rows, as in: make bench BENCH="paint-* --size large"
 bench: $(VENV)/.with-bench
-	for stage in environment quantile network light ingest ingest_sublink \
-		ingest_consistent_trees paint export evaluation planning scale; do \
-		$(BIN)/python benchmarks/$$stage.py || exit; done
+	set -f; $(BIN)/python -m benchmarks $(BENCH)
 
 # Remakes the packaged model from synthetic boxes of several resolutions and snapshot spacings.
 BOXES := build/starter

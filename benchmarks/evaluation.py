@@ -1,18 +1,13 @@
-"""How long `evaluate` takes, and whether its classifier and its errors can be trusted.
+"""Whether `evaluate`'s classifier and its errors can be trusted.
 
-python benchmarks/evaluation.py [GALAXIES [REFERENCE_DATA]]
+python benchmarks/evaluation.py [REFERENCE_DATA]
 """
 
-import resource
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
-import galscale
 from galscale.analysis.evaluation.quantities import summaries
 from galscale.analysis.evaluation.scores import classifier_auc, classifier_inputs
 from galscale.timegrid import bin_centres
@@ -40,18 +35,5 @@ def check_classifier(data, halvings=30):
     print("With the last 3 Gyr doubled: {value:.3f} ± {error:.3f}".format(**halves_auc(data, 0, 2)))
 
 
-def time_report(count, folder):
-    halos = galscale.synth(folder / "halos.zarr", count=count, seed=77, progress=False)
-    command = ["evaluate", halos, "--model", "starter", "--out", folder / "report", "--quiet"]
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run([sys.executable, "-m", "galscale", *command], check=True)
-    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    print(f"evaluate, {count:,} synthetic galaxies: {wall:.1f} s, {cpu:.1f} s of CPU")
-
-
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        time_report(int(float(sys.argv[1])) if len(sys.argv) > 1 else 100_000, Path(scratch))
-    if (data := Path(sys.argv[2] if len(sys.argv) > 2 else "../shared/data")).exists():
-        check_classifier(data)
+    check_classifier(Path(sys.argv[1] if len(sys.argv) > 1 else "../shared/data"))

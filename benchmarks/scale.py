@@ -1,42 +1,29 @@
 """`synth` and `paint` at two sizes and two worker counts, beside their dry runs.
 
-python benchmarks/scale.py [SMALL [LARGE [FOLDER]]]    Ten million haloes need 60 GB of disk.
+python -m benchmarks.scale [SMALL [LARGE [FOLDER]]]    Ten million haloes need 60 GB of disk.
 """
 
-import contextlib
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import psutil
+from benchmarks.speed.timing import command_line, run
 
-COMMAND = [sys.executable, "-m", "galscale"]
 BOX = ["--resolution", 3e10, "--tracer-mass", 3e10, "--seed", 7]
 
 
-def peak_memory(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return 1024 * int(status.split("VmHWM:")[1].split()[0])
-
-
 def measure(arguments, output, count, workers):
-    command = [*COMMAND, *map(str, arguments), "--workers", str(workers), "--quiet"]
-    plan = subprocess.run([*command, "--dry-run"], capture_output=True, text=True, check=True)
+    arguments = [*arguments, "--workers", workers, "--quiet"]
+    plan = subprocess.run(
+        command_line([*arguments, "--dry-run"]), capture_output=True, text=True, check=True
+    )
     figures = re.search(r"\(([\d,]+)\)\n +Files +([\d,]+)", plan.stdout).groups()
     planned = [int(figure.replace(",", "")) for figure in figures]
-    start, driver, worker = time.perf_counter(), 0, 0
-    job = psutil.Popen(command, stdout=subprocess.DEVNULL)
-    while job.poll() is None:
-        with contextlib.suppress(OSError, psutil.Error, IndexError):  # a process has just ended
-            driver = peak_memory(job)
-            worker = max([worker, *map(peak_memory, job.children(recursive=True))])
-        time.sleep(0.25)
-    seconds = time.perf_counter() - start
-    assert job.returncode == 0
+    measured = run(*arguments, every_core=True)
+    seconds, worker, driver = measured.seconds, measured.worker, measured.driver
     sizes = [file.stat().st_size for file in output.rglob("*") if file.is_file()]
     print(
         f"| {arguments[0]} | {count:,} | {workers} | {seconds:.0f} s "

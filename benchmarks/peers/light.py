@@ -1,23 +1,14 @@
-"""Bands and spectra per galaxy, against DSPS's weights times a table, and the papers' FSPS loop.
-
-Usage: light.py [GALAXIES]. The library is FSPS where it is installed and SPS_HOME is set, and
-otherwise PopStar.
-"""
+"""Light from DSPS's weights times a table, and from the papers' loop over FSPS, per galaxy."""
 
 import os
-import sys
-from importlib.util import find_spec
+from functools import cache
 
-from timing import cpu_seconds, report
-
-# isort: split
 import jax
 import jax.numpy as jnp
 import numpy as np
 from dsps.sed.ssp_weights import calc_ssp_weights_sfh_table_met_table
-from sedpy.observate import list_available_filters
 
-from galscale.light import DEFAULT_BANDS
+from benchmarks.speed.timing import cpu_seconds
 from galscale.light.bands import band_weights, find_bands
 from galscale.light.build import tabulate
 from galscale.light.dust import Dust
@@ -26,12 +17,9 @@ from galscale.light.libraries import load_library
 from galscale.light.spectra import Spectra, line_profiles
 from galscale.timegrid import TimeGrid, bin_centres, mass_per_bin
 
+NAME = "DSPS weights × table"
 EDGES = TimeGrid.standard().edges
-HAS_FSPS = bool(find_spec("fsps") and os.environ.get("SPS_HOME"))
-SURVEYS = ("sdss", "galex", "twomass", "decam", "hsc", "lsst", "vista", "bessell", "euclid", "wfc3")
-DUSTS = {"": None, ", shared dust": Dust((0.3, 0.6)), ", each galaxy's own dust": Dust(None)}
-PEER_SAMPLE, PEER_BATCHES = 2048, (32, 256, 2048)
-SPECTRA_AT_ONCE = 4096  # as in a lazy chunk
+SAMPLE, BATCHES = 2048, (32, 256)
 
 
 def galaxies(count):
@@ -99,66 +87,46 @@ def seconds_each(function, inputs, batch, repeats):
     return cpu_seconds(work, repeats) / len(inputs[0])
 
 
-class Contest:
-    def __init__(self, library, count):
-        self.library, self.inputs, self.faults = library, galaxies(count), []
-        self.batches = {}
-
-    def run(self, stage, ours, batch, table, wavelengths, dust, target):
-        """Returns our seconds per galaxy, and our results and DSPS's for a few galaxies."""
-        inputs = self.inputs if dust and dust.depths is None else self.inputs[:2]
-        our_seconds = seconds_each(ours, [a[: 4 * batch] for a in inputs], batch, repeats=3)
-        peer = dsps_flux(self.library, table, wavelengths, dust)
-        sample = [array[:PEER_SAMPLE] for array in self.inputs]
-        # DSPS gets the batch size that suits it best, found once for each width.
-        sizes = self.batches.get(table.shape, PEER_BATCHES)
-        theirs, best = min((seconds_each(peer, sample, size, repeats=2), size) for size in sizes)
-        self.batches[table.shape] = [best]
-        report(stage, our_seconds, "DSPS weights × table", theirs, target, "galaxy")
-        if theirs / our_seconds < target:
-            self.faults.append(f"{stage}: less than {target}× as fast as DSPS.")
-        return our_seconds, ours(*(a[:best] for a in inputs)), peer(*(a[:best] for a in sample))
-
-    def compare(self, stage, magnitudes, flux):
-        # DSPS bins ages and metallicities where the table interpolates.
-        difference = np.median(np.abs(magnitudes + 2.5 * np.log10(flux)))
-        if not difference < 0.05:
-            self.faults.append(f"{stage}: a median of {difference:.3f} mag from DSPS.")
-
-    def bands(self, names, target):
-        """Returns our seconds per galaxy without dust."""
-        library, bands, seconds = self.library, find_bands(names), []
+@cache
+def dsps_seconds(library, bands, own_dust=False):
+    """In the batches that suit it best. Without `bands`, it makes spectra."""
+    library, dust, inputs = (
+        load_library(library),
+        Dust(None) if own_dust else None,
+        galaxies(SAMPLE),
+    )
+    few = [array[: BATCHES[0]] for array in inputs]
+    if bands:
+        bands = find_bands(bands)
         samples = np.concatenate([library.continuum, library.line_luminosity], axis=-1)
         per_msun = samples @ band_weights(library, bands, Frame())
-        centres = np.array([np.average(b.wavelengths, weights=b.transmission) for b in bands])
-        for label, dust in DUSTS.items():
-            stage, table = f"{len(bands)} bands{label}", tabulate(library, EDGES, bands, dust=dust)
-            ours, light, flux = self.run(
-                stage, table.observe, 65_536, per_msun, centres, dust, target
-            )
-            self.compare(stage, light.magnitude, flux)
-            seconds.append(ours)
-        return seconds[0]
-
-    def spectra(self, target):
-        library = self.library
+        wavelengths = np.array([np.average(b.wavelengths, weights=b.transmission) for b in bands])
+        table = tabulate(library, EDGES, bands, dust=dust)
+        ours, compared = 10 ** (-0.4 * table.observe(*few[: 2 + own_dust]).magnitude), ...
+    else:
+        wavelengths = library.wavelengths
         per_msun = library.continuum + library.line_luminosity @ line_profiles(library)
-        optical = (library.wavelengths > 3000) & (library.wavelengths < 10_000)
-        for label, dust in DUSTS.items():
-            stage = f"{len(optical):,}-point spectrum{label}"
-            table = tabulate(library, EDGES, [], dust=dust, spectra=Spectra())
-            _, spectra, flux = self.run(
-                stage, table.spectrum, SPECTRA_AT_ONCE, per_msun, library.wavelengths, dust, target
-            )
-            self.compare(stage, -2.5 * np.log10(spectra[:, optical]), flux[:, optical])
+        table = tabulate(library, EDGES, [], dust=dust, spectra=Spectra())
+        ours = table.spectrum(*few[: 2 + own_dust])
+        compared = (wavelengths > 3000) & (wavelengths < 10_000)
+    peer = dsps_flux(library, per_msun, wavelengths, dust)
+    # DSPS bins ages and metallicities where the table interpolates.
+    difference = 2.5 * np.log10(peer(*few)[:, compared] / ours[:, compared])
+    assert np.median(np.abs(difference)) < 0.05, "The magnitudes are not DSPS's."
+    return min(seconds_each(peer, inputs, batch, repeats=2) for batch in BATCHES)
 
 
-def fsps_loop_seconds(sfr, metallicity):
+def has_fsps():
+    return "SPS_HOME" in os.environ
+
+
+@cache
+def fsps_loop_seconds():
     """The papers' way: one call of FSPS for each bin of each galaxy, with its populations warm."""
     import fsps
 
     population = fsps.StellarPopulation(zcontinuous=1, imf_type=1, add_neb_emission=True)
-    ages = EDGES[-1] - bin_centres(EDGES)
+    ages, (sfr, metallicity, _) = EDGES[-1] - bin_centres(EDGES), galaxies(2)
 
     def galaxy(masses, metallicities):
         spectrum = 0
@@ -168,23 +136,3 @@ def fsps_loop_seconds(sfr, metallicity):
             spectrum += mass * population.get_spectrum(tage=age)[1]
 
     return seconds_each(galaxy, [mass_per_bin(sfr, EDGES), metallicity], batch=1, repeats=1)
-
-
-def main(count):
-    library = load_library("fsps" if HAS_FSPS else "popstar")
-    print(f"Library: {library.provenance['description']}")
-    contest = Contest(library, max(count, PEER_SAMPLE))
-    five_bands = contest.bands(DEFAULT_BANDS, target=50)
-    contest.bands([n for n in sorted(list_available_filters()) if n.startswith(SURVEYS)][:50], 20)
-    contest.spectra(target=8)
-    if HAS_FSPS:
-        loop = fsps_loop_seconds(*(array[:2] for array in contest.inputs[:2]))
-        ratio = f"{loop / five_bands:.2g} times as long as 5 bands"
-        print(f"The papers' FSPS loop: {loop * 1e3:.0f} ms per galaxy, {ratio}")
-    else:
-        print("FSPS is not installed, or SPS_HOME is not set: the papers' loop is not timed.")
-    sys.exit("\n".join(contest.faults) or None)
-
-
-if __name__ == "__main__":
-    main(int(float(sys.argv[1])) if len(sys.argv) > 1 else 131_072)
