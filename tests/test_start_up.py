@@ -44,3 +44,10 @@ def test_a_read_only_installation_compiles_once(tmp_path):
     assert at_first > 0 and later == 0
     assert any(file.suffix == ".nbc" for file in cached) and unchanged == cached
     assert not modules & {"tensorflow", "keras", "distributed", "xarray", "astropy", "sklearn"}
+
+
+def test_observing_a_catalogue_needs_no_xarray(synthetic_galaxies, tmp_path):
+    store = shutil.copytree(synthetic_galaxies, tmp_path / "galaxies.zarr")
+    script = "import sys, galscale; galscale.observe(sys.argv[1], name='a'); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script, store], text=True).split()
+    assert "numba" in modules and not {"xarray", "dask", "astropy"} & {*modules}

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from galscale.errors import GalscaleError
+from galscale.pipeline.description import Description
 from galscale.schema import AXES, HISTORIES, MASKING, SCALING, VARIABLES
 from galscale.units import in_unit, split_quantity
 
@@ -22,12 +22,31 @@ def standard(name: str, values: Any) -> Any:
     """The bare numbers of any array, lazy if it is. Ids stay as they are."""
     attrs = dict(getattr(values, "attrs", {}))
     if name != "halo_id" and attrs.keys() & (SCALING | MASKING):
+        import xarray as xr  # slow to import
+
         dims = [f"dim_{n}" for n in range(values.ndim)]
         packed = xr.Dataset({"values": (dims, split_quantity(values)[0], attrs)})
         values = xr.decode_cf(packed, decode_times=False, decode_timedelta=False)["values"]
     if name in UNITS:
         return in_unit(name, values, UNITS[name])
     return split_quantity(values)[0]
+
+
+def time_edges(dataset: Mapping[Any, Any]) -> np.ndarray:
+    ends = np.asarray(standard("time", dataset["time"]), float)
+    attrs = getattr(dataset, "attrs", {})
+    if "scale_factors" in attrs:  # spares a lazy dataset the reading of time_start
+        edges = Description.of(attrs).grid.edges
+        if len(ends) == len(edges) - 1 and np.allclose(ends, edges[1:]):
+            return edges
+    starts = standard("time_start", dataset.get("time_start", np.append(0, ends[:-1])))
+    starts = np.asarray(starts, float)
+    if not np.allclose(starts[1:], ends[:-1]) or not (starts < ends).all():
+        raise GalscaleError(
+            "Expected `time` (each bin's end) and `time_start` in Gyr since the Big Bang, "
+            "ascending, with each bin starting where the one before ends."
+        )
+    return np.append(starts[0], ends)
 
 
 def settings_in(arrays: Mapping[Any, Any], where: str) -> dict[str, float]:

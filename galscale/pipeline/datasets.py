@@ -19,8 +19,8 @@ from galscale.model.folder import Model, load_model
 from galscale.model.inputs import Labels
 from galscale.pipeline import galaxies as steps
 from galscale.pipeline.compatibility import catalogue_attributes, check_fit, model_attributes
-from galscale.pipeline.conventions import standard
-from galscale.pipeline.description import Description, describe
+from galscale.pipeline.conventions import standard, time_edges
+from galscale.pipeline.description import describe
 from galscale.pipeline.galaxies import AMPLITUDES, STATISTICS, CorrectionSettings
 from galscale.pipeline.statistics import borrowed_statistics
 from galscale.schema import FILTERS, GALAXY_TYPES, HISTORIES, SHARED_VARIABLES
@@ -38,22 +38,6 @@ def require(dataset: xr.Dataset, *names: str) -> None:
         raise GalscaleError(f"Expected an xarray Dataset, as from galscale.open; got {dataset!r}.")
     if lacking := [name for name in names if name not in dataset.variables]:
         raise GalscaleError(f"The dataset lacks {', '.join(lacking)}; it needs {', '.join(names)}.")
-
-
-def time_edges(dataset: xr.Dataset) -> np.ndarray:
-    ends = np.asarray(standard("time", dataset["time"]), float)
-    if "scale_factors" in dataset.attrs:  # spares a lazy dataset the reading of time_start
-        edges = Description.of(dataset.attrs).grid.edges
-        if len(ends) == len(edges) - 1 and np.allclose(ends, edges[1:]):
-            return edges
-    starts = standard("time_start", dataset.get("time_start", np.append(0, ends[:-1])))
-    starts = np.asarray(starts, float)
-    if not np.allclose(starts[1:], ends[:-1]) or not (starts < ends).all():
-        raise GalscaleError(
-            "Expected `time` (each bin's end) and `time_start` in Gyr since the Big Bang, "
-            "ascending, with each bin starting where the one before ends."
-        )
-    return np.append(starts[0], ends)
 
 
 def _light_of(dataset: xr.Dataset, name: str | None) -> list[str]:

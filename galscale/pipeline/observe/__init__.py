@@ -1,10 +1,10 @@
 """`observe`: light for a catalogue, or for anyone's histories."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
-
-import xarray as xr
+from typing import TYPE_CHECKING, Any, Unpack
 
 from galscale.engine.files import PathLike, as_path, read_json
 from galscale.engine.manifest import MANIFEST, ROOT
@@ -12,11 +12,11 @@ from galscale.engine.passes import Runner, RunOptions
 from galscale.errors import GalscaleError
 from galscale.light import DEFAULT_BANDS
 from galscale.light.libraries import FspsParameters
-from galscale.pipeline.datasets import without_light
-from galscale.pipeline.observe.datasets import observe_dataset
-from galscale.pipeline.observe.history_arrays import as_dataset
 from galscale.pipeline.observe.request import Request
 from galscale.pipeline.observe.stores import observe_file, observe_store, remove_observation
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def observe(
@@ -85,6 +85,10 @@ def observe(
                 f"observe was given {', '.join(unused)}, which it does not take for data in "
                 "memory. Check the spelling, or give the path of a catalogue or a file of arrays."
             )
+        # Imported late: with xarray, they take longer than a small catalogue's light.
+        from galscale.pipeline.observe.datasets import observe_dataset
+        from galscale.pipeline.observe.history_arrays import as_dataset
+
         if remove:
             return _without(as_dataset(galaxies), str(name))
         return observe_dataset(as_dataset(galaxies), request, name or None)
@@ -100,7 +104,9 @@ def observe(
         remove_observation(path, str(name), runner.dry_run)
         return path
     if out is not None and not is_store:
-        observe_file(path, as_path(out), request, name or None, runner)
+        from galscale.pipeline.observe.history_arrays import HistoryFile
+
+        observe_file(HistoryFile.open(path), as_path(out), request, name or None, runner)
         return as_path(out)
     if path.is_file() or (root and not is_store):
         raise GalscaleError(f"{path} is not a catalogue. For plain arrays, name a new one: --out.")
@@ -114,6 +120,8 @@ def observe(
 
 
 def _without(galaxies: xr.Dataset, name: str) -> xr.Dataset:
+    from galscale.pipeline.datasets import without_light
+
     if name not in (names := galaxies.attrs.get("observations", ())):
         found = ", ".join(names) or "none"
         raise GalscaleError(f"The dataset has no observation named {name!r}; it has {found}.")

@@ -1,7 +1,10 @@
 """The tasks of an observation on disk."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,12 +13,14 @@ from galscale.engine.arrays import BlockWriter
 from galscale.engine.markers import Summary
 from galscale.engine.store import Store
 from galscale.pipeline import galaxies as steps
-from galscale.pipeline.observe.history_arrays import HistoryFile
 from galscale.pipeline.observe.observation import Observation
 from galscale.pipeline.observe.optical_depths import mapped
 from galscale.schema import Flag
 
-Source = Store | HistoryFile
+if TYPE_CHECKING:
+    from galscale.pipeline.observe.history_arrays import HistoryFile
+
+    Source = Store | HistoryFile
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class ObserveBlock:
             clipped = int(np.count_nonzero(columns["flags"] & Flag.CLIPPED_METALLICITY))
             if "spectrum" in self.writes:
                 columns |= self.observation.spectrum(columns, rows.start)
-        if isinstance(source, HistoryFile) and "formed_mass" in self.writes:
+        if not isinstance(source, Store) and "formed_mass" in self.writes:
             stars = columns["sfr_history"] > 0  # elsewhere the metallicity may be NaN
             columns["metallicity_history"] = np.where(stars, columns["metallicity_history"], 0)
             columns |= steps.summarise_block(columns, source.edges)

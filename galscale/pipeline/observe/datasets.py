@@ -13,8 +13,8 @@ from galscale.columns import Columns
 from galscale.engine.arrays import prefixed
 from galscale.engine.lazy import RowBlocks, variable
 from galscale.errors import GalscaleError
-from galscale.pipeline.conventions import settings_in, standard
-from galscale.pipeline.datasets import require, time_edges, without_light
+from galscale.pipeline.conventions import settings_in, standard, time_edges
+from galscale.pipeline.datasets import require, without_light
 from galscale.pipeline.observe.observation import Observation
 from galscale.pipeline.observe.optical_depths import (
     check_same_rows,

@@ -13,8 +13,14 @@ from galscale.columns import Columns
 from galscale.engine.lazy import variable
 from galscale.errors import GalscaleError
 from galscale.light.ages import checked_edges
-from galscale.pipeline.conventions import SETTINGS, UNITS, axis_names, settings_in, standard
-from galscale.pipeline.datasets import time_edges
+from galscale.pipeline.conventions import (
+    SETTINGS,
+    UNITS,
+    axis_names,
+    settings_in,
+    standard,
+    time_edges,
+)
 from galscale.pipeline.fingerprints import fingerprint
 from galscale.pipeline.observe.optical_depths import check_same_rows, row_labels
 from galscale.readers.arrays.files import container, open_arrays, unpack
@@ -186,6 +192,11 @@ class HistoryFile:
 
     def __len__(self) -> int:
         return self.shapes["sfr_history"][0]
+
+    @property
+    def row_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the arrays that a new store takes over, after the halo axis."""
+        return {"halo_id": ()} | {n: self.shapes[n][1:] for n in PER_GALAXY if n in self.shapes}
 
     def by_rows(self, names: Iterable[str], folder: Path) -> "HistoryFile":
         """The same, with these arrays in a form that a task can read its own rows of."""

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from galscale.errors import GalscaleError
 
@@ -62,11 +61,10 @@ def check_sources(
             )
 
 
-def row_labels(array: Any) -> xr.DataArray | None:
+def row_labels(array: Any) -> Any:
     """The ids that a DataArray carries, if it does."""
-    if not isinstance(array, xr.DataArray):
-        return None
-    return next((array[name] for name in ("halo_id", "halo") if name in array.coords), None)
+    coords = getattr(array, "coords", {})
+    return next((coords[name] for name in ("halo_id", "halo") if name in coords), None)
 
 
 def check_same_rows(ids: Any, own: Any, what: str = "The optical depths") -> None:

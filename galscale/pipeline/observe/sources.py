@@ -1,26 +1,28 @@
 """What an observation on disk checks of its source, and records of it, before any work."""
 
+from __future__ import annotations
+
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from galscale.engine.files import read_json
 from galscale.engine.manifest import MAIN, ROOT, Manifest, read_manifest
 from galscale.engine.passes import MAX_BLOCK_SIZE, blocks
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
-from galscale.pipeline.conventions import UNITS
-from galscale.pipeline.datasets import time_edges
+from galscale.pipeline.conventions import UNITS, time_edges
 from galscale.pipeline.fingerprints import fingerprint
-from galscale.pipeline.observe.blocks import Source
-from galscale.pipeline.observe.history_arrays import HistoryFile
 from galscale.pipeline.observe.observation import Observation
 from galscale.pipeline.observe.optical_depths import check_same_rows, check_sources, row_labels
 from galscale.pipeline.observe.request import Request
 from galscale.units import conversion, stated_unit
+
+if TYPE_CHECKING:
+    from galscale.pipeline.observe.blocks import Source
+    from galscale.pipeline.observe.history_arrays import HistoryFile
 
 
 def _attributes(store: Store, name: str) -> dict[str, Any]:
@@ -30,7 +32,7 @@ def _attributes(store: Store, name: str) -> dict[str, Any]:
 def store_observation(store: Store, request: Request) -> Observation:
     units = {name: stated_unit(_attributes(store, name)) for name in store.shapes}
     times = store.read(["time", "time_start"])
-    edges = time_edges(xr.Dataset({n: (n, v, {"units": units[n]}) for n, v in times.items()}))
+    edges = time_edges({n: v * conversion(n, units[n], UNITS[n]) for n, v in times.items()})
     observation = Observation(request, edges, store.attrs, store.read(["axis"]).get("axis"))
     _check(store, observation, units)
     store.require(*observation.required)

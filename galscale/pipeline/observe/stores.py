@@ -1,11 +1,13 @@
 """An observation on disk: added to a catalogue, or as a new store of anyone's histories."""
 
+from __future__ import annotations
+
 import copy
 import logging
 import math
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,16 +24,19 @@ from galscale.engine.store import Store
 from galscale.errors import Damaged, GalscaleError
 from galscale.pipeline import galaxies as steps
 from galscale.pipeline.observe import sources
-from galscale.pipeline.observe.blocks import CheckBlock, Inputs, ObserveBlock, Source
-from galscale.pipeline.observe.history_arrays import PER_GALAXY, HistoryFile
+from galscale.pipeline.observe.blocks import CheckBlock, Inputs, ObserveBlock
 from galscale.pipeline.observe.observation import Observation
 from galscale.pipeline.observe.request import Request
 from galscale.schema import AXES, HISTORIES, LIGHT_VARIABLES
 
+if TYPE_CHECKING:
+    from galscale.pipeline.observe.blocks import Source
+    from galscale.pipeline.observe.history_arrays import HistoryFile
+
 log = logging.getLogger("galscale")
 
 _VALUES_PER_BLOCK = 2**25
-# What --dry-run expects. A block's values are in memory several times over while zarr encodes them.
+# What --dry-run expects.
 _IDLE_WORKER, _BYTES_PER_VALUE = 0.35e9, 20
 _SECONDS_PER_GALAXY, _SECONDS_PER_VALUE = 1.5e-6, 15e-9
 
@@ -52,8 +57,9 @@ def observe_store(path: Path, request: Request, name: str, runner: Runner) -> No
         _Entry(store, path, name, observation).run(kind, runner)
 
 
-def observe_file(path: Path, out: Path, request: Request, name: str | None, runner: Runner) -> None:
-    file = HistoryFile.open(path)
+def observe_file(
+    file: HistoryFile, out: Path, request: Request, name: str | None, runner: Runner
+) -> None:
     manifest = inspect(out, "galaxies", MAIN, runner.overwrite).manifest
     with suppress(Damaged):  # only under --overwrite, which replaces such a store
         inspect(out, "galaxies", name or MAIN)
@@ -99,7 +105,8 @@ class _Entry:
         self.observation, self.shines = observation, shines
         self.shapes, self.constants, self.attrs = _histories(source) if name == MAIN else ({},) * 3
         named = [each for each in observation.depths.values() if isinstance(each, str)]
-        self.reads = [*(self.shapes.keys() & PER_GALAXY), *observation.inputs, *named]
+        copied = source.row_shapes if name == MAIN and not isinstance(source, Store) else {}
+        self.reads = [*copied, *observation.inputs, *named]
         settings: dict[str, Any] = {}
         if shines:
             self.shapes = self.shapes | observation.shapes
@@ -152,7 +159,7 @@ class _Entry:
 
     def _inputs(self, scratch: Path) -> Inputs:
         source, given = self.source, self.observation.depths
-        if isinstance(source, HistoryFile):
+        if not isinstance(source, Store):
             source = source.by_rows(self.reads, scratch)
         depths = {name: _on_disk(each, scratch / f"own-{name}") for name, each in given.items()}
         return Inputs(source, self.reads, depths)
@@ -173,8 +180,7 @@ class _Entry:
 
 def _histories(file: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """The shapes, coordinates and attributes that a new store takes from a `HistoryFile`."""
-    shapes = {"halo_id": ()} | {n: file.shapes[n][1:] for n in PER_GALAXY if n in file.shapes}
-    shapes |= steps.history_shapes(list(HISTORIES), len(file.edges) - 1)
+    shapes = file.row_shapes | steps.history_shapes(list(HISTORIES), len(file.edges) - 1)
     constants = {"time": file.edges[1:], "time_start": file.edges[:-1]}
     if shapes.keys() & {"position", "velocity"}:
         constants["axis"] = AXES
