@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import google_crc32c
 import numpy as np
 
-_CRC_BYTES = 4
+_CRC_BYTES, _CACHE_LINE = 4, 64
 _ABSENT = 2**64 - 1
 
 
@@ -23,6 +23,12 @@ def _crc(values: np.ndarray) -> bytes:
 def _fill_checked(values: np.ndarray, stream: Any) -> None:
     if stream.readinto(values.data) != values.nbytes or stream.read(_CRC_BYTES) != _crc(values):
         raise ValueError(f"the checksum in {Path(stream.name).name} does not match")
+
+
+def _empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """On a cache line. Zen 3 reads files five times slower into where large arrays start."""
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class Shards:
 
     def read(self, folder: Path, rows: range) -> np.ndarray:
         """Consecutive rows. Damage raises ValueError or OSError."""
-        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        values = _empty((len(rows), *self.shape[1:]), self.dtype)
         start = rows.start
         while start < rows.stop:
             stop = min((start // self.shard_rows + 1) * self.shard_rows, rows.stop)
@@ -90,5 +96,5 @@ class Shards:
             if len(wanted) == size:
                 _fill_checked(wanted, stream)
             else:  # the checksum covers the whole chunk
-                _fill_checked(chunk := np.empty((size, *self.shape[1:]), self.dtype), stream)
+                _fill_checked(chunk := _empty((size, *self.shape[1:]), self.dtype), stream)
                 wanted[:] = chunk[max(-place, 0) :][: len(wanted)]
