@@ -10,11 +10,11 @@ from galscale.source import Tracers
 os.environ["TQDM_DISABLE"] = "1"
 
 
-def with_ytree(path, fields):
+def with_ytree(path, fields, **options):
     import ytree
 
     ytree.utilities.logger.ytreeLogger.setLevel("ERROR")
-    arbor, branches = ytree.load(str(path)), []
+    arbor, branches = ytree.load(str(path), **options), []
     for tree in arbor:
         # One call parses a tree once for all fields; the public calls parse it for each.
         arbor._node_io.get_fields(tree, fields=[*fields, "desc_uid"], root_only=False)

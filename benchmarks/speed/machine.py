@@ -41,9 +41,12 @@ class Machine:
         matrix, file = np.ones((_SIDE, _SIDE), np.float32), folder / "bandwidth"
         source, target = np.random.default_rng(0).integers(0, 256, (2, _BYTES), np.uint8)
 
+        # Zen 3 copies five times slower to 16 bytes past a page's start, where large arrays begin.
+        buffer = target[48:][: 2**20].data
+
         def read():
             with file.open("rb") as stream:
-                while stream.readinto(target[: 2**20].data):
+                while stream.readinto(buffer):
                     pass
 
         def write():

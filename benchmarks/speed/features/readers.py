@@ -8,7 +8,7 @@ from benchmarks.speed.formats import consistent_trees, gadget4, lhalotree, subli
 from benchmarks.speed.inputs import BOX, HALOES, length
 from benchmarks.speed.machine import Work
 from benchmarks.speed.rows import Job, Row, size_of
-from benchmarks.speed.timing import timed
+from benchmarks.speed.timing import cpu_seconds, timed
 from tests import ct23_layout
 from tests.helpers import plain_arrays
 
@@ -62,11 +62,9 @@ def from_sublink(inputs, size):
 
 
 def _consistent(inputs, size, name, sample, tile):
-    import ytree  # noqa: F401 - so that its import is not timed
-
     per_side = PER_SIDE | {"large": 5}
     row, _ = _tiled(inputs, size, name, sample.name, lambda *a: (tile(*a), {}), per_side)
-    seconds = timed(trees.with_ytree, sample, consistent_trees.FIELDS)[1]
+    seconds = cpu_seconds(lambda: trees.with_ytree(sample, consistent_trees.FIELDS), 1)
     row.peers["ytree"] = seconds * per_side[size] ** 3
     return row
 
@@ -82,7 +80,10 @@ def from_forests(inputs, size):
 
 
 def from_lhalotree(inputs, size):
-    return _tiled(inputs, size, "LHaloTree", "run", lambda *a: lhalotree.tile(*a, False))[0]
+    row, _ = _tiled(inputs, size, "LHaloTree", "run", lambda *a: lhalotree.tile(*a, False))
+    seconds = cpu_seconds(lambda: trees.with_ytree(**lhalotree.FOR_YTREE), 1)
+    row.peers["ytree"] = seconds * PER_SIDE[size] ** 3
+    return row
 
 
 def from_lhalotree_hdf5(inputs, size):

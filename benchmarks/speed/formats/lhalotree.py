@@ -2,7 +2,20 @@
 
 import numpy as np
 
+from benchmarks.speed.formats.consistent_trees import SAMPLES
+from galscale.timegrid import TNG_SCALE_FACTORS
 from tests.lhalotree_files import BINARY_RUN, RUN, example_trees, write_binary, write_hdf5
+
+FOR_YTREE = {
+    "path": SAMPLES / "lhalotree_L20_n56/trees_099.0",  # the same box, with all of its links
+    "fields": ["Len", "SnapNum", "Vmax", "x", "y", "z", "vx", "vy", "vz"],
+    "scale_factors": TNG_SCALE_FACTORS,
+    "parameters": {
+        **{"HubbleParam": 0.6774, "Omega0": 0.3089, "OmegaLambda": 0.6911, "BoxSize": 20},
+        **{"PeriodicBoundariesOn": 1, "ComovingIntegrationOn": 1, "UnitMass_in_g": 1.989e43},
+        **{"UnitVelocity_in_cm_per_s": 1e5, "UnitLength_in_cm": 3.085678e24},
+    },
+}
 
 
 def tile(folder, per_side, hdf5):
