@@ -48,14 +48,17 @@ def keras_curve(training, validation):
     return curve
 
 
-def our_curve(training, validation, folder):
+def our_curve(training, validation, folder, goal):
+    """The same, until the loss is no more than `goal`."""
+
+    def note(losses):
+        curve.append((time.process_time() - start, losses[-1]))
+        if losses[-1] <= goal:
+            raise InterruptedError
+
+    network = build_network(training.shapes, training.targets.shape[1])
     start, curve = time.process_time(), []
-    Trainer(build_network(training.shapes, training.targets.shape[1])).fit(
-        training,
-        validation,
-        epochs=EPOCHS,
-        seed=0,
-        checkpoint=Checkpoint(folder / "race.npz"),
-        on_epoch=lambda losses: curve.append((time.process_time() - start, losses[-1])),
-    )
+    settings = {"epochs": EPOCHS, "seed": 0, "checkpoint": Checkpoint(folder / "race.npz")}
+    with suppress(InterruptedError):
+        Trainer(network).fit(training, validation, on_epoch=note, **settings)
     return curve

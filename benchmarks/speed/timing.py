@@ -36,6 +36,8 @@ def cpu_seconds(work, repeats=3):
 class Run:
     seconds: float = 0
     """By the clock, with start-up."""
+    cpu_seconds: float = 0
+    """Of all its processes."""
     driver: int = 0
     worker: int = 0
     """Their peak memories."""
@@ -61,6 +63,7 @@ def run(*arguments, every_core=False):
                 children = job.children(recursive=True)
                 measured.worker = max([measured.worker, *map(_peak_memory, children)])
 
+    before = os.times()
     own, start = os.sched_getaffinity(0), time.perf_counter()
     os.sched_setaffinity(0, CORES if every_core else own)  # for the command to inherit
     job = psutil.Popen(command_line(arguments), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
@@ -71,5 +74,6 @@ def run(*arguments, every_core=False):
     finally:
         ended.set()
     measured.seconds = time.perf_counter() - start
+    measured.cpu_seconds = sum(os.times()[2:4]) - sum(before[2:4])
     assert job.returncode == 0, errors.decode()
     return measured

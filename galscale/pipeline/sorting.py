@@ -138,7 +138,7 @@ def refuse_duplicates(ids: Buckets, shares: int, share: int) -> Summary:
 
 def _histogram(mass: np.ndarray) -> np.ndarray:
     count = len(LOG_MASS_EDGES) - 1
-    bins = np.log10(mass) * np.float32(count / LOG_MASS_EDGES[-1])
+    bins = np.log(mass) * np.float32(count / LOG_MASS_EDGES[-1] / np.log(10))  # log10 is slower
     return np.bincount(bins[(bins >= 0) & (bins < count)].astype(np.intp), minlength=count)
 
 

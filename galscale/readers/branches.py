@@ -18,7 +18,7 @@ ROWS_PER_HALO = 48
 DETAILS = ("velocity", "vmax", "radius")
 """The columns that only the haloes need, and not the far more numerous tracers."""
 
-_PLAIN = ("C", "A", "W", "E")
+_PLAIN: Any = ("C", "A", "W", "E")
 
 
 def _kernels() -> Any:

@@ -40,10 +40,9 @@ def race(inputs, size):
     from benchmarks.peers import keras_defaults
 
     examples = keras_defaults.examples(inputs.halos(size), inputs.scratch)
-    curves = (
-        keras_defaults.our_curve(*examples, inputs.scratch),
-        keras_defaults.keras_curve(*examples),
-    )
+    keras = keras_defaults.keras_curve(*examples)
+    goal = min(loss for _, loss in keras)
+    curves = keras_defaults.our_curve(*examples, inputs.scratch, goal), keras
     loss = max(min(loss for _, loss in curve) for curve in curves)
     ours, theirs = (next(time for time, found in curve if found <= loss) for curve in curves)
     name, count = "The paper's network to one validation loss", len(examples[0])

@@ -161,8 +161,8 @@ class LHaloTrees(Reader):
 
         hubble = np.float32(run.cosmology.hubble)
         to_msun = np.float32(MASS_UNIT) / hubble
-        converted = {name: rows[name] / hubble for name in ("position", "radius") if name in rows}
-        converted["mass"] = rows["mass"] * to_msun
+        converted: Columns = {"mass": rows["mass"] * to_msun}
+        converted |= {name: rows[name] / hubble for name in rows.keys() & {"position", "radius"}}
         subhaloes = Subhaloes.of(rows["id"], central, rows | converted)
 
         def groups(hosts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
