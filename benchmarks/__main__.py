@@ -11,13 +11,14 @@ import logging
 import sys
 import time
 import traceback
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from fnmatch import fnmatch
 from pathlib import Path
 
 from benchmarks.speed.features import FEATURES
 from benchmarks.speed.inputs import Inputs
-from benchmarks.speed.machine import Machine, Work
+from benchmarks.speed.machine import Machine
 from benchmarks.speed.rows import SIZES, Row, remove
 from benchmarks.speed.table import describe
 
@@ -43,7 +44,9 @@ def measure(inputs, name, size, file):
     remove(inputs.scratch)
     inputs.scratch.mkdir()
     try:
-        if row := FEATURES[name](inputs, size):
+        with redirect_stdout(sys.stderr):  # some peers print
+            row = FEATURES[name](inputs, size)
+        if row:
             file.write_text(json.dumps(asdict(row)))
     except Exception:
         traceback.print_exc()
@@ -66,8 +69,7 @@ def main():
             chosen = any(fnmatch(name, pattern) for pattern in options.features or ["*"])
             if chosen and options.size in (None, size) and not measure(inputs, name, size, file):
                 failed.append(f"{name} ({size})")
-    fields = {key: json.loads(file.read_text()) for key, file in files.items() if file.exists()}
-    rows = {key: Row(**each | {"work": Work(**each["work"])}) for key, each in fields.items()}
+    rows = {key: Row.of(json.loads(f.read_text())) for key, f in files.items() if f.exists()}
     print(describe(Machine(**json.loads((saved / "machine.json").read_text())), rows))
     return f"These failed: {', '.join(failed)}." if failed else None
 

@@ -13,7 +13,6 @@ os.environ["TQDM_DISABLE"] = "1"
 def with_ytree(path, fields, **options):
     import ytree
 
-    ytree.utilities.logger.ytreeLogger.setLevel("ERROR")
     arbor, branches = ytree.load(str(path), **options), []
     for tree in arbor:
         # One call parses a tree once for all fields; the public calls parse it for each.

@@ -27,6 +27,13 @@ class Row:
     peers: dict[str, float] = field(default_factory=dict)
     """Their seconds for the same input."""
     memory: int = 0
+    passes: list["Row"] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, fields):
+        """The inverse of `asdict`."""
+        passes = [cls.of(each) for each in fields["passes"]]
+        return cls(**fields | {"work": Work(**fields["work"]), "passes": passes})
 
 
 def files_in(path):

@@ -86,11 +86,14 @@ def describe(machine, rows):
         ]
         for name, peer, row, theirs, goal in _targets(rows)
     ]
+    parts = (_cells(each, machine) for row in rows.values() for each in row.passes)
+    passes = [[cells[0], cells[2], *cells[-2:]] for cells in parts]
     return "\n\n".join(
         [
             machine.description,
             _markdown(list(rates), [rates.values()]),
             _markdown(("Target", "Against", "Python", "Command", "Goal"), targets),
+            _markdown(("Part of the whole job", "Python", *_HEAD[-2:]), passes),
             _markdown(_HEAD, [_cells(row, machine) for row in rows.values()]),
         ]
     )

@@ -1,5 +1,8 @@
 """The whole job, from GADGET-4's trees to magnitudes, with 50 tracers for each galaxy."""
 
+from contextlib import contextmanager
+from unittest.mock import patch
+
 import numpy as np
 
 import galscale
@@ -11,6 +14,7 @@ from benchmarks.speed.inputs import length
 from benchmarks.speed.machine import Work
 from benchmarks.speed.rows import WAYS, Job, Row, size_of
 from benchmarks.speed.timing import run, timed
+from galscale.engine.output import Output
 from galscale.light import DEFAULT_BANDS
 from galscale.workflow import EXAMPLE
 
@@ -29,6 +33,40 @@ def _mass_cut(folder):
     return cut, cut / halos.attrs["baryon_factor"] * 0.6774e-10
 
 
+@contextmanager
+def _recorded_passes():
+    """The CPU seconds and the bytes written of each pass that runs in this process."""
+    passes, run_pass = {}, Output.run
+
+    def recorded(output, label, *arguments):
+        markers, seconds = timed(run_pass, output, label, *arguments)
+        written = sum(size for size, _ in markers.files().values())
+        passes[label if output.kind == "halos" else f"paint {label}"] = seconds, written
+        return markers
+
+    with patch.object(Output, "run", recorded):
+        yield passes
+
+
+def _parts(row, passes, source, searching, painting):
+    def part(name, label, **work):
+        seconds, written = np.sum([each for key, each in passes.items() if label in key], axis=0)
+        return Row(name, "", 0, Work(written=written, **work), {"python": seconds})
+
+    catalogues, trees = size_of(*source.glob("fof_*")), size_of(source / "trees.hdf5")
+    parts = [
+        part("Copying the group catalogues", "catalogues", read=catalogues),
+        part("Following branches, sorting tracers", "read", read=trees),
+        part("Environment", "measure", read=passes["read"][1], multiply_adds=searching),
+        part("Galaxies and light", "paint", multiply_adds=painting),
+    ]
+    rest = row.seconds["python"] - sum(each.seconds["python"] for each in parts)
+    return [
+        *parts,
+        Row("`summary.png`, metadata, deleting scratch", "", 0, Work(), {"python": rest}),
+    ]
+
+
 def whole_job(inputs, size):
     """The peers pay for no imports, compiling, accretion features, corrections or writing."""
     from benchmarks.peers import light
@@ -38,7 +76,8 @@ def whole_job(inputs, size):
     rows = gadget4.like_tng300(source, COPIES[size], inputs.seed)
     cut, cut_in_files = _mass_cut(inputs.scratch)
     job = Job("run", [source, out], {"model": "starter", "min_mass": cut}, out)
-    row = job.time_as(size, Row("`run`: trees to magnitudes", "", 0))
+    with _recorded_passes() as passes:
+        row = job.time_as(size, Row("`run`: trees to magnitudes", "", 0))
     row.count = count = length(out / "galaxies.zarr")
     row.input = f"{rows:,} rows, {count:,} galaxies"
 
@@ -56,8 +95,10 @@ def whole_job(inputs, size):
         grispy = np.mean([kd_tree.grispy_seconds(*each, _GRISPY_SAMPLE) for each in sampled])
         painting = networks.painting_seconds(networks.predict_seconds) + light.fsps_loop_seconds()
         row.peers[PAPERS] = reading + grispy * len(snapshots) + count * painting
-    arithmetic = PAIR * pairs + count * work_per_halo("starter")
-    row.work = Work(arithmetic, read=size_of(source), written=row.work.written)
+    searching, painting = PAIR * pairs, count * work_per_halo("starter")
+    row.work = Work(searching + painting, read=size_of(source), written=row.work.written)
+    if size == "large":
+        row.passes = _parts(row, passes, source, searching, painting)
     return row
 
 

@@ -12,6 +12,7 @@ from galscale.schema import METHODS, SHARED_VARIABLES
 TRAINING_WAYS = {"small": ["command"], "large": ["python"]}
 """Networks compile for many seconds, whichever way. A cluster would only draw the sample."""
 PAINTED = ("temporal", "static", *SHARED_VARIABLES)
+_EVERY_BIN = ("history.gru.", "history.head.", "history.readout.")
 TUNED = "scikit-learn + tuned TensorFlow"
 KERAS = "Keras's defaults"
 
@@ -19,8 +20,14 @@ KERAS = "Keras's defaults"
 def work_per_halo(model):
     """Multiply-adds, for a central."""
     model = galscale.load_model(model)
-    networks = model.predictors["central"].networks.values()
-    return sum(multiply_adds(each.exported, len(model.card.grid)) for each in networks)
+    part, bins = model.predictors["central"], len(model.card.grid)
+    if model.card.method == "paper":
+        return sum(multiply_adds(each.exported, bins) for each in part.networks.values())
+    return sum(
+        weights.size * (bins if name.startswith(_EVERY_BIN) else 1)
+        for name, weights in part.sampler.weights.items()
+        if name.endswith("kernel")
+    )
 
 
 def train(method, inputs, size):
