@@ -44,7 +44,7 @@ reference: $(VENV)/.with-test
 bench: $(VENV)/.with-bench
 	set -f; $(BIN)/python -m benchmarks $(BENCH)
 
-# Remakes the packaged model from synthetic boxes of several resolutions and snapshot spacings.
+# Remakes the packaged models from synthetic boxes of several resolutions and snapshot spacings.
 BOXES := build/starter
 starter: $(VENV)/.with-test
 	$(BIN)/galscale synth $(BOXES)/1.zarr --overwrite --seed 1 --count 100000 --resolution 4e9
@@ -54,7 +54,9 @@ starter: $(VENV)/.with-test
 	$(BIN)/galscale synth $(BOXES)/5.zarr --overwrite --seed 5 --count 200000 --resolution 8e10 --snapshots 30
 	$(BIN)/galscale synth $(BOXES)/6.zarr --overwrite --seed 6 --count 200000 --resolution 3e11 --snapshots 64
 	$(BIN)/galscale train $(BOXES)/[1-6].zarr --out galscale/data/starter --overwrite \
-		--features all --mask-optional --max-haloes 120000 --donors 200
+		--features all --mask-optional --max-haloes 120000
+	$(BIN)/galscale train $(BOXES)/[1-6].zarr --out galscale/data/starter-paper --overwrite \
+		--features all --mask-optional --max-haloes 120000 --method paper --donors 200
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

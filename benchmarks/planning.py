@@ -54,7 +54,7 @@ def recorded_run(output, label, task, numbers):
 
 def empty_run(output, label, task, numbers):
     summary = {"bounds": np.zeros(2, int)} if label.startswith("merge") else seen[label]
-    counter = {"read": "halos", "predict": "galaxies"}.get(label)
+    counter = {"read": "halos", "count": "galaxies"}.get(label)
     seen["tasks"] += numbers
     return real_run(output, label, Empty(task, summary, counter, numbers), numbers)
 

@@ -1,7 +1,7 @@
 """The registry of variables, features and flags. It drives validation and store attributes."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 FORMAT_VERSION = 1
@@ -13,9 +13,10 @@ FORMATS = (
     *("gadget4", "sublink", "tng-api", "consistent-trees", "consistent-trees-hdf5"),
     *("lhalotree", "lhalotree-hdf5", "ct23", "arrays"),
 )
-METHODS = ("paper",)
+METHODS = ("generative", "paper")
 FILTERS = ("negative", "early", "quenched", "late")
 STAGES = ("predicted", "modified", "normalised")
+PERCENTILES = (16, 50, 84)
 AXES = ("x", "y", "z")
 DUST_CURVES = ("powerlaw", "calzetti", "kriek-conroy", "cardelli", "smc", "lmc")
 SOLAR_METALLICITY = 0.0127
@@ -71,6 +72,7 @@ COORDINATES = {
     "line": _variable("line", "", "name of the emission line", "str"),
     "galaxy_type": _variable("galaxy_type", "", "central or satellite", "str"),
     "history": _variable("history", "", "name of the history", "str"),
+    "percentile": _variable("percentile", "", "percentile of a galaxy's draws", "int64"),
 }
 
 _IN_BOTH = {
@@ -123,11 +125,27 @@ _OBSERVED = {
     "redshift_space_position": _variable("halo axis", "Mpc", "position inferred from redshift"),
 }
 
+SPREADS = {
+    name: f"{name}_percentiles"
+    for name in ("formed_mass", "stellar_mass", "metallicity", "age", "sfr", "magnitude")
+}
+"""What `paint --draws` adds, for each variable that it summarises."""
+
+_FROM_DRAWS = {
+    spread: replace(
+        _IN_CATALOGUES[name],
+        dims=(*_IN_CATALOGUES[name].dims, "percentile"),
+        meaning=f"percentiles of {name} over the draws",
+    )
+    for name, spread in SPREADS.items()
+}
+
 VARIABLE_GROUPS = {
     "coordinates": COORDINATES,
     "both": _IN_BOTH,
     "halos": _IN_HALO_STORES,
     "galaxies": _IN_CATALOGUES,
+    "draws": _FROM_DRAWS,
     "predicted": _PREDICTED,
     "observed": _OBSERVED,
 }

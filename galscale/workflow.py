@@ -13,13 +13,12 @@ from galscale.engine.occupant import inspect
 from galscale.engine.passes import Runner, RunOptions
 from galscale.errors import Changed, GalscaleError
 from galscale.light import build_table
-from galscale.model.folder import load_model, starter_model
+from galscale.model.folder import load_model, packaged_model
 from galscale.pipeline.costs import PAINTING_ADDS
-from galscale.pipeline.galaxies import CorrectionSettings
 from galscale.pipeline.ingest import ingest
 from galscale.pipeline.paint import paint
+from galscale.pipeline.paint_settings import paint_settings
 from galscale.pipeline.statistics import borrowed_statistics
-from galscale.schema import FILTERS
 
 log = logging.getLogger("galscale")
 
@@ -34,8 +33,9 @@ def run(
     min_mass: float | None = None,
     seed: int = 0,
     realisation: int = 0,
-    stage: str = "normalised",
-    filters: str | Sequence[str] = FILTERS,
+    draws: int = 0,
+    stage: str | None = None,
+    filters: str | Sequence[str] | None = None,
     statistics_from: PathLike | None = None,
     library: PathLike = "popstar",
     **others: Any,
@@ -50,7 +50,9 @@ def run(
     # Whatever would stop the later steps should do so before hours of ingest.
     model = load_model(model)
     model.verify()
-    settings = CorrectionSettings.checked(seed, realisation, stage, filters)
+    choices: Any = {"seed": seed, "realisation": realisation, "draws": draws, "stage": stage}
+    choices |= {"filters": filters, "statistics_from": statistics_from}
+    settings = paint_settings(model, **choices)
     borrowed_statistics(statistics_from, model, settings, model.card.histories)
     build_table(library, model.card.grid.edges)
     if folder.exists() and (not folder.is_dir() or (folder / "zarr.json").exists()):
@@ -74,17 +76,7 @@ def run(
             print(PAINTING_ADDS)
             return galaxies
         paint(
-            halos,
-            galaxies,
-            model=model,
-            min_mass=min_mass,
-            seed=seed,
-            realisation=realisation,
-            stage=stage,
-            filters=filters,
-            statistics_from=statistics_from,
-            library=library,
-            **options,
+            halos, galaxies, model=model, min_mass=min_mass, library=library, **choices, **options
         )
         if not runner.dry_run:
             draw_summary(galaxies, figure, runner)
@@ -94,4 +86,4 @@ def run(
 
 def demo(outdir: PathLike, **options: Unpack[RunOptions]) -> Path:
     """`run` on the packaged 20 Mpc/h GADGET-4 box, with the starter model."""
-    return run(EXAMPLE, outdir, model=starter_model(), **options)
+    return run(EXAMPLE, outdir, model=packaged_model(), **options)

@@ -60,11 +60,11 @@ def filtered(modified, predicted, quiet, is_central, filters):
 
 @pytest.fixture(scope="module")
 def predicted(synthetic_halos):
-    return galscale.predict(galscale.open(synthetic_halos).load(), "starter")
+    return galscale.predict(galscale.open(synthetic_halos).load(), "starter-paper")
 
 
 def by_type(dataset):
-    for kind, predictor in galscale.load_model("starter").predictors.items():
+    for kind, predictor in galscale.load_model("starter-paper").predictors.items():
         rows = np.flatnonzero(dataset.is_central == (kind == "central"))
         yield kind, rows, predictor.corrections
 
@@ -82,7 +82,7 @@ def assert_nearly_all_close(found, expected):
 @pytest.mark.parametrize("filters", [FILTERS, (), ("negative", "late"), ("early", "quenched")])
 def test_modified_histories_follow_equations_1_to_8(predicted, filters):
     settings = {"stage": "modified", "filters": filters, "seed": 5, "realisation": 2}
-    found = stacked(galscale.correct(predicted, "starter", **settings))
+    found = stacked(galscale.correct(predicted, "starter-paper", **settings))
     smooth = stacked(predicted)
     amplitudes = stacked(predicted, ["sfr_amplitude", "metallicity_amplitude"])
     uniform, expected = keyed_uniform(predicted.halo_id.values, "donor", 5, 2), np.empty_like(found)
@@ -105,7 +105,7 @@ def test_modified_histories_follow_equations_1_to_8(predicted, filters):
 
 
 def test_normalised_histories_follow_equation_9(predicted):
-    modified = stacked(galscale.correct(predicted, "starter", stage="modified"))
+    modified = stacked(galscale.correct(predicted, "starter-paper", stage="modified"))
     smooth, expected, changed = stacked(predicted)[:, 0], modified.copy(), 0
     for _, rows, tables in by_type(predicted):
         bins = np.digitize(np.log10(smooth[rows] @ WIDTHS * 1e9), tables["mass_edges"]) - 1
@@ -120,7 +120,7 @@ def test_normalised_histories_follow_equation_9(predicted):
             expected[members] = np.where(kept, modified[members], scaled + mean)
             changed += len(members)
     assert changed > 2500
-    assert_nearly_all_close(stacked(galscale.correct(predicted, "starter")), expected)
+    assert_nearly_all_close(stacked(galscale.correct(predicted, "starter-paper")), expected)
 
 
 @given(st.integers(0, 2**32 - 1))
@@ -154,14 +154,14 @@ def own_histories(count=400):
 
 def test_anyones_smooth_histories_gain_variability_and_keep_their_mass():
     smooth = own_histories()
-    corrected = galscale.correct(smooth, "starter", stage="modified")
+    corrected = galscale.correct(smooth, "starter-paper", stage="modified")
     before, after = smooth.sfr_history.values.T[1:], corrected.sfr_history.values[1:]
     fast = [np.abs(np.fft.rfft(each)[:, 8:]).sum(axis=1) for each in (before, after)]
     assert np.median(fast[1] / fast[0]) > 3
     assert np.median(corrected.formed_mass[1:] / (before @ WIDTHS * 1e9)) == pytest.approx(
         1, abs=0.1
     )
-    assert not galscale.correct(smooth, "starter").sfr_history[0].any()
+    assert not galscale.correct(smooth, "starter-paper").sfr_history[0].any()
 
 
 def test_histories_that_cannot_be_corrected_are_refused():
@@ -170,7 +170,7 @@ def test_histories_that_cannot_be_corrected_are_refused():
         (smooth.isel(time=slice(20)), "another time grid"),
         (smooth.drop_vars("halo_id"), "lacks halo_id"),
         (smooth.assign(sfr_history=-smooth.sfr_history), "finite values of 0 or more"),
-        (galscale.correct(smooth, "starter"), "already normalised"),
+        (galscale.correct(smooth, "starter-paper"), "already normalised"),
     ]:
         with pytest.raises(GalscaleError, match=message):
-            galscale.correct(histories, "starter")
+            galscale.correct(histories, "starter-paper")

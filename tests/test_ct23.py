@@ -14,7 +14,7 @@ from galscale.timegrid import TNG_SCALE_FACTORS
 from galscale.workflow import EXAMPLE
 from tests.ct23_layout import as_two_runs, authors_datasets, resampled, write_authors_files
 from tests.helpers import assert_same, loaded
-from tests.quick_networks import leave_untrained, shorten
+from tests.quick_networks import leave_untrained
 
 pytestmark = pytest.mark.usefixtures("serial")
 
@@ -237,10 +237,9 @@ def test_the_authors_definitions_never_pass_for_ours(store, synthetic_halos, tmp
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("tensorflow")
-def test_its_model_paints_the_gadget4_box(original, store, example_halos, tmp_path, monkeypatch):
-    shorten(monkeypatch)
+def test_its_model_paints_the_gadget4_box(original, store, example_halos, tmp_path):
     model, out = str(tmp_path / "model"), tmp_path / "out"
-    assert main(["train", str(store), "--out", model, "--epochs", "10"]) == 0
+    assert main(["train", str(store), "--out", model, "--epochs", "30"]) == 0
     assert main(["run", str(EXAMPLE), str(out), "--model", model]) == 0
     card, galaxies = galscale.load_model(model).card, loaded(out / "galaxies.zarr")
     assert (card.synthetic, card.foreign_features, card.tracer_mass_range) == (True, [], None)
@@ -253,7 +252,8 @@ def test_its_model_paints_the_gadget4_box(original, store, example_halos, tmp_pa
     resolved = np.log10(galaxies.formed_mass / starter.formed_mass)[galaxies.peak_mass > 1e12]
     assert abs(resolved.median()) < 0.3  # from 700 galaxies, and in a far coarser box
     # A halo gets the same galaxy from its tree as from the authors' files.
-    ours, theirs = (galscale.predict(h, model).formed_mass for h in (original, loaded(store)))
+    renamed = loaded(store).assign_coords(halo_id=original.halo_id.variable)
+    ours, theirs = (galscale.predict(h, model).formed_mass for h in (original, renamed))
     assert np.percentile(np.abs(np.log10(ours.values / theirs.values)), 95) < 1e-3
 
 
@@ -263,7 +263,9 @@ def test_a_model_of_all_its_features_paints_only_that_set(
     store, example_halos, tmp_path, monkeypatch
 ):
     leave_untrained(monkeypatch)
-    model = galscale.train(store, tmp_path / "model", features="paper-full", epochs=1)
+    model = galscale.train(
+        store, tmp_path / "model", method="paper", features="paper-full", epochs=1
+    )
     predictors = galscale.load_model(model).predictors
     counts = [[len(names) for names in p.encoder.labels.values()] for p in predictors.values()]
     assert counts == [[8, 9], [7, 11]]

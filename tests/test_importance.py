@@ -179,7 +179,7 @@ def test_a_diverged_run_is_named_and_left_out(plant, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_shared_trainer_forgets_its_earlier_fits(tmp_path, monkeypatch):
-    from galscale.model.fitting import Examples, Trainer
+    from galscale.model.fitting import Examples, LeastSquares, Trainer
     from galscale.model.network import build_reduced
 
     monkeypatch.setattr("galscale.model.network._REDUCED_TRUNK", 1)
@@ -188,7 +188,7 @@ def test_a_shared_trainer_forgets_its_earlier_fits(tmp_path, monkeypatch):
     examples, trainers = Examples({"static": inputs}, inputs[:, :2]), []
 
     def fit(seed):
-        trainers.append(Trainer.shared(build_reduced(examples.shapes, 2, seed)))
+        trainers.append(Trainer.shared(build_reduced(examples.shapes, 2, seed), LeastSquares()))
         checkpoint = Checkpoint(tmp_path / str(len(trainers)))
         return trainers[-1].fit(examples, examples, epochs=3, seed=seed, checkpoint=checkpoint)[1]
 

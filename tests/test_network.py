@@ -59,7 +59,7 @@ def test_the_runtime_equals_keras(shapes, outputs):
 def test_the_starters_weights_give_the_same_in_keras(kind, synthetic_halos):
     halos, predictor = (
         galscale.open(synthetic_halos),
-        galscale.load_model("starter").predictors[kind],
+        galscale.load_model("starter-paper").predictors[kind],
     )
     labels = {"temporal": list(halos.feature.values), "static": list(halos.static_feature.values)}
     rows = np.flatnonzero(halos.is_central == (kind == "central"))

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from functools import partial
 
 import dask
 import numpy as np
@@ -13,9 +14,24 @@ from galscale import Flag, GalscaleError
 from galscale.timegrid import TNG_SCALE_FACTORS
 from tests.helpers import assert_same, ingested, loaded, plain_arrays, saved
 
+PAPER = "starter-paper"
+
 
 def painted(halos, folder, name="galaxies.zarr", model="starter", **settings):
     return loaded(galscale.paint(halos, folder / name, model=model, **settings))
+
+
+by_paper = partial(painted, model=PAPER)
+
+
+@pytest.fixture(scope="module")
+def paper_galaxies(synthetic_halos, tmp_path_factory):
+    return galscale.paint(synthetic_halos, tmp_path_factory.mktemp("paper") / "g.zarr", model=PAPER)
+
+
+@pytest.fixture(scope="module")
+def paper_catalogue(paper_galaxies):
+    return loaded(paper_galaxies)
 
 
 @pytest.fixture(scope="module")
@@ -35,34 +51,42 @@ def test_summaries_come_from_the_final_histories(catalogue):
     assert 0.5 < surviving.min() < surviving.max() < 0.8
 
 
-def test_block_size_changes_nothing(catalogue, synthetic_halos, tmp_path, serial):
-    assert_same(catalogue, painted(synthetic_halos, tmp_path, block_size=431))
+@pytest.mark.parametrize("model", ["starter", PAPER])
+def test_block_size_changes_nothing(model, synthetic_halos, tmp_path, serial):
+    assert_same(
+        painted(synthetic_halos, tmp_path, "whole", model),
+        painted(synthetic_halos, tmp_path, model=model, block_size=431),
+    )
 
 
-def test_row_order_changes_nothing(catalogue, synthetic_halos, tmp_path):
+@pytest.mark.parametrize("model", ["starter", PAPER])
+def test_row_order_changes_nothing(model, synthetic_halos, tmp_path):
     order = np.random.default_rng(0).permutation(3000)
     shuffled = saved(galscale.open(synthetic_halos).load().isel(halo=order), tmp_path / "h.zarr")
-    assert_same(catalogue, painted(shuffled, tmp_path))
+    assert_same(
+        painted(synthetic_halos, tmp_path, "whole", model), painted(shuffled, tmp_path, model=model)
+    )
 
 
 def test_a_subset_with_borrowed_statistics_gets_the_same_galaxies(
-    catalogue, synthetic_halos, synthetic_galaxies, tmp_path
+    paper_catalogue, synthetic_halos, paper_galaxies, tmp_path
 ):
     subset = saved(loaded(synthetic_halos).isel(halo=slice(0, None, 7)), tmp_path / "h.zarr")
-    expected = catalogue.isel(halo=slice(0, None, 7))
-    assert_same(expected, painted(subset, tmp_path, statistics_from=synthetic_galaxies), rtol=0)
-    alone = painted(subset, tmp_path, "alone.zarr")
+    expected = paper_catalogue.isel(halo=slice(0, None, 7))
+    assert_same(expected, by_paper(subset, tmp_path, statistics_from=paper_galaxies), rtol=0)
+    alone = by_paper(subset, tmp_path, "alone.zarr")
     assert not np.allclose(alone.formed_mass, expected.formed_mass, rtol=1e-3)
-    predicted = galscale.predict(galscale.open(subset), "starter")
-    corrected = galscale.correct(predicted, "starter", statistics_from=synthetic_galaxies)
+    predicted = galscale.predict(galscale.open(subset), PAPER)
+    corrected = galscale.correct(predicted, PAPER, statistics_from=paper_galaxies)
     np.testing.assert_array_equal(corrected.sfr_history, expected.sfr_history)
 
 
-def test_statistics_may_come_from_a_selection_in_memory(catalogue, synthetic_halos, tmp_path):
-    centrals = catalogue.where(catalogue.is_central, drop=True)
+def test_statistics_may_come_from_a_selection_in_memory(paper_catalogue, synthetic_halos, tmp_path):
+    centrals = paper_catalogue.where(paper_catalogue.is_central, drop=True)
     filters = "late, early,quenched,negative"
     assert_same(
-        catalogue, painted(synthetic_halos, tmp_path, statistics_from=centrals, filters=filters)
+        paper_catalogue,
+        by_paper(synthetic_halos, tmp_path, statistics_from=centrals, filters=filters),
     )
 
 
@@ -80,8 +104,8 @@ def test_a_catalogue_records_the_cut_that_its_haloes_really_have(tmp_path, caplo
 
 
 def test_correct_keeps_no_stale_metallicity(synthetic_halos):
-    smooth = galscale.predict(galscale.open(synthetic_halos), "starter")
-    assert "metallicity" not in galscale.correct(smooth.drop_vars("metallicity_history"), "starter")
+    smooth = galscale.predict(galscale.open(synthetic_halos), PAPER)
+    assert "metallicity" not in galscale.correct(smooth.drop_vars("metallicity_history"), PAPER)
 
 
 def test_ten_dwarfs_per_galaxy_leave_massive_galaxies_alone(tmp_path):
@@ -95,7 +119,7 @@ def test_ten_dwarfs_per_galaxy_leave_massive_galaxies_alone(tmp_path):
         arrays | {n: np.concatenate([arrays[n], dwarfs[n]]) for n in per_halo}, tmp_path, "all"
     )
     few, every = (
-        painted(tmp_path / f"{n}.zarr", tmp_path, f"{n}_galaxies") for n in ("few", "all")
+        by_paper(tmp_path / f"{n}.zarr", tmp_path, f"{n}_galaxies") for n in ("few", "all")
     )
     assert every.sizes["halo"] > 10 * few.sizes["halo"]
     means = [np.log10(each.formed_mass[each.peak_mass > 1e12]).mean() for each in (few, every)]
@@ -106,7 +130,7 @@ def test_seed_and_realisation_change_only_the_draw(catalogue, synthetic_halos, t
     for name in ("seed", "realisation"):
         other = painted(synthetic_halos, tmp_path, name, **{name: 1})
         assert (other.sfr_history != catalogue.sfr_history).any("time").mean() > 0.9
-        assert abs(np.log10(other.formed_mass / catalogue.formed_mass).mean()) < 0.005
+        assert abs(np.log10(other.formed_mass / catalogue.formed_mass).mean()) < 0.015
 
 
 @pytest.mark.parametrize("stage", ["predicted", "modified", "normalised"])
@@ -119,11 +143,11 @@ def test_calls_on_datasets_equal_paint(synthetic_halos, tmp_path, stage, lazy):
         raise AssertionError("a lazy call computed")
 
     with dask.config.set(scheduler=refuse):
-        predicted = galscale.predict(halos, "starter")
-        galaxies = galscale.observe(galscale.correct(predicted, "starter", stage=stage))
+        predicted = galscale.predict(halos, PAPER)
+        galaxies = galscale.observe(galscale.correct(predicted, PAPER, stage=stage))
     assert dask.is_dask_collection(galaxies) == lazy
     galaxies = galaxies.drop_vars(["sfr_amplitude", "metallicity_amplitude"], errors="ignore")
-    assert_same(painted(synthetic_halos, tmp_path, stage=stage), galaxies.load().sortby("halo_id"))
+    assert_same(by_paper(synthetic_halos, tmp_path, stage=stage), galaxies.load().sortby("halo_id"))
 
 
 def test_observe_needs_only_histories_and_times(catalogue):
@@ -145,21 +169,22 @@ def test_observe_needs_only_histories_and_times(catalogue):
 
 def test_empty_selections_give_empty_results(synthetic_halos):
     nothing = galscale.open(synthetic_halos).isel(halo=[]).load()
-    galaxies = galscale.observe(galscale.correct(galscale.predict(nothing, "starter"), "starter"))
+    galaxies = galscale.observe(galscale.correct(galscale.predict(nothing, PAPER), PAPER))
     assert galaxies.magnitude.shape == (0, 5)
 
 
-def test_haloes_below_completeness_are_left_out_or_flagged(tmp_path, caplog, serial):
+@pytest.mark.parametrize("model", ["starter", PAPER])
+def test_haloes_below_completeness_are_left_out_or_flagged(model, tmp_path, caplog, serial):
     halos = galscale.synth(tmp_path / "h.zarr", count=1500, min_mass=2e10, resolution=4e9)
     light = loaded(halos).peak_mass.values < 5e10
     with caplog.at_level(logging.WARNING):
-        default = painted(halos, tmp_path, block_size=200)
+        default = painted(halos, tmp_path, model=model, block_size=200)
     assert f"Left out {light.sum():,} of 1,500" in caplog.text
-    everything = painted(halos, tmp_path, "everything.zarr", min_mass=0)
+    everything = painted(halos, tmp_path, "everything.zarr", model=model, min_mass=0)
     np.testing.assert_array_equal(everything["flags"] & Flag.BELOW_COMPLETENESS > 0, light)
     assert_same(default, everything.isel(halo=~light))
     with pytest.raises(GalscaleError, match="None of the 1,500 haloes"):
-        painted(halos, tmp_path, "none.zarr", min_mass=1e16)
+        painted(halos, tmp_path, "none.zarr", model=model, min_mass=1e16)
 
 
 def test_differences_and_imputed_shares_are_recorded(tmp_path):
@@ -199,7 +224,7 @@ def test_stores_that_do_not_fit_the_model_are_refused(
         assert not (tmp_path / "galaxies.zarr").exists()
 
 
-def test_bad_settings_are_refused(synthetic_halos, synthetic_galaxies, tmp_path):
+def test_bad_settings_are_refused(synthetic_halos, paper_galaxies, tmp_path):
     for settings, message in [
         ({"stage": "normalized"}, "--stage is 'normalized'"),
         ({"filters": ["early", "lat"]}, "filter is 'lat'"),
@@ -207,11 +232,11 @@ def test_bad_settings_are_refused(synthetic_halos, synthetic_galaxies, tmp_path)
         ({"library": "bc03"}, "bc03"),
         ({"model": tmp_path}, "not a model"),
         ({"block_size": 0}, "--block-size is 0"),
-        ({"statistics_from": synthetic_galaxies, "filters": []}, "same model and filters"),
-        ({"statistics_from": synthetic_galaxies, "stage": "modified"}, "has no use"),
+        ({"statistics_from": paper_galaxies, "filters": []}, "same model and filters"),
+        ({"statistics_from": paper_galaxies, "stage": "modified"}, "has no use"),
     ]:
         with pytest.raises(GalscaleError, match=message):
-            painted(synthetic_halos, tmp_path, **settings)
+            by_paper(synthetic_halos, tmp_path, **settings)
 
 
 def test_a_model_folder_is_portable_and_checked(catalogue, synthetic_halos, tmp_path):

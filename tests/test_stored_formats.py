@@ -1,8 +1,10 @@
-"""Stores written in each released format keep opening, whole. Never remake these files."""
+"""Stores and models of each released format keep opening, whole. Never remake these files."""
 
+import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import galscale
 from tests.helpers import loaded
@@ -29,3 +31,12 @@ def test_format_1_stores_are_whole_with_their_observation():
         assert galscale.info(FORMAT_1 / name)["status"] == "finished"
     galaxies = loaded(FORMAT_1 / "galaxies.zarr")
     assert (galaxies.dusty_magnitude.values > galaxies.magnitude.values).all()
+
+
+@pytest.mark.parametrize("name", ["generative_model", "paper_model"])
+def test_a_format_1_model_gives_the_galaxies_that_it_gave(name):
+    """Both are trained on synthetic data. Another processor may tip a rare draw the other way."""
+    galscale.load_model(FORMAT_1 / name).verify()
+    galaxies = galscale.predict(loaded(FORMAT_1 / "halos.zarr"), FORMAT_1 / name)
+    for variable, stored in json.loads((FORMAT_1 / "predictions.json").read_text())[name].items():
+        assert np.isclose(galaxies[variable], stored, rtol=1e-3, atol=0).mean() > 0.8

@@ -116,6 +116,7 @@ def test_what_cannot_be_trained_is_refused(synthetic_halos, example_halos, tmp_p
         assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("tensorflow")
 def test_a_trained_model_paints_and_has_not_seen_its_test_split(synthetic_halos, tmp_path):
     halos = loaded(synthetic_halos)
@@ -124,7 +125,7 @@ def test_a_trained_model_paints_and_has_not_seen_its_test_split(synthetic_halos,
     # Impossible galaxies in the test split would show in the transforms or the donors.
     halos["sfr_history"] = halos.sfr_history.where(~test[:, None], 1e6)
     store, path = saved(halos, tmp_path / "centrals.zarr"), tmp_path / "model"
-    galscale.train(store, path, seed=3, epochs=6)
+    galscale.train(store, path, method="paper", seed=3, epochs=6)
 
     model = galscale.load_model(path)
     np.testing.assert_array_equal(galscale.held_out(halos, path), test)
@@ -146,7 +147,7 @@ def test_a_trained_model_paints_and_has_not_seen_its_test_split(synthetic_halos,
 
     with pytest.raises(GalscaleError, match="trained without any"):
         galscale.paint(synthetic_halos, tmp_path / "other.zarr", model=path)
-    assert galscale.train(store, path, seed=3, epochs=6) == path
+    assert galscale.train(store, path, method="paper", seed=3, epochs=6) == path
     with pytest.raises(GalscaleError, match="seed was 3 and is now 4"):
-        galscale.train(store, path, seed=4, epochs=6)
+        galscale.train(store, path, method="paper", seed=4, epochs=6)
     assert galscale.load_model(path).digest == model.digest

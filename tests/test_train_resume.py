@@ -25,7 +25,7 @@ from tests.quick_networks import WITHOUT_WIDENING, leave_untrained, shorten
 
 pytestmark = [pytest.mark.usefixtures("serial"), pytest.mark.xdist_group("tensorflow")]
 
-SETTINGS = {"features": "log_host_mass,start_time", "epochs": 4}
+SETTINGS = {"method": "paper", "features": "log_host_mass,start_time", "epochs": 4}
 FILES = {"model.json", "central.json", "central.npz", "reference.npz"}
 
 
@@ -116,7 +116,7 @@ def test_the_cluster_is_let_go_before_the_networks_are_trained(store, tmp_path, 
         users.append(cluster._users)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("galscale.pipeline.learning.Learner.__call__", learn)
+    monkeypatch.setattr("galscale.pipeline.learning.Learner.shown", learn)
     with pytest.raises(KeyboardInterrupt):
         galscale.train(store, tmp_path / "model", cluster=cluster)
     assert users == [0]
@@ -134,6 +134,20 @@ def test_a_resumed_run_repeats_only_what_was_damaged(store, undisturbed, tmp_pat
     galscale.train(store, model, **SETTINGS)
     assert written[7:] == ["sample", *["central_amplitude"] * 4]
     assert_same_model(model, undisturbed)
+
+
+@pytest.mark.slow
+def test_a_generative_run_resumes_to_the_same_model(store, tmp_path, monkeypatch):
+    settings = SETTINGS | {"method": "generative"}
+    whole = galscale.load_model(galscale.train(store, tmp_path / "whole", **settings))
+    for writes in (3, 4):
+        written = stop_after(monkeypatch, writes)
+        with pytest.raises(KeyboardInterrupt):
+            galscale.train(store, tmp_path / "model", **settings)
+        monkeypatch.undo()
+    assert written == ["mass", "mass", "history", "history"]
+    resumed = galscale.load_model(galscale.train(store, tmp_path / "model", **settings))
+    assert resumed.checksums == whole.checksums
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from galscale import GalscaleError
 from galscale.analysis.report import Report
 from galscale.analysis.transfer import figures
 from galscale.cli import main
-from galscale.model.folder import starter_model
+from galscale.model.folder import packaged_model
 from galscale.model.reference import quantiles, shares_below
 from tests.helpers import ingested, loaded, plain_arrays, saved
 
@@ -139,7 +139,7 @@ def test_a_model_without_a_summary_asks_for_its_stores(fresh, tmp_path):
     with pytest.raises(GalscaleError, match=r"no summary .* --reference"):
         galscale.transfer(fresh, model=old, out=tmp_path / "report")
     assert not (tmp_path / "report").exists()
-    assert starter_model().profiles()[0].about["resolution_limit"] < 5e9
+    assert packaged_model().profiles()[0].about["resolution_limit"] < 5e9
 
 
 @pytest.mark.slow

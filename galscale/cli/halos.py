@@ -43,15 +43,23 @@ _WITH_SOURCE = {"for sources that do not describe themselves": _STATED, "how to 
 
 _PAINTING = {
     "--model": option(
-        "M", str, "a model folder, or starter (trained on synthetic data)", required=True
+        "M",
+        str,
+        "a model folder, or starter or starter-paper (trained on synthetic data)",
+        required=True,
     ),
     **_MIN_MASS,
     **SEED,
     "--realisation": option("R", int, "another draw of the same haloes (default: 0)"),
-    "--stage": {"choices": STAGES, "help": "how far to correct (default: normalised)"},
-    "--filters": option("LIST", str, f"none, or some of {','.join(FILTERS)} (default: all)"),
-    "--statistics-from": option("GALAXIES", str, "normalise as this catalogue was"),
+    "--draws": option("N", count, "add each galaxy's percentiles 16, 50 and 84 over N draws"),
     **LIBRARY,
+}
+_CORRECTING = {
+    "for a model of the paper's method": {
+        "--stage": {"choices": STAGES, "help": "how far to correct (default: normalised)"},
+        "--filters": option("LIST", str, f"none, or some of {','.join(FILTERS)} (default: all)"),
+        "--statistics-from": option("GALAXIES", str, "normalise as this catalogue was"),
+    }
 }
 
 COMMANDS = {
@@ -59,7 +67,7 @@ COMMANDS = {
     "run": Command(
         "ingest and paint, and draw a summary",
         _SOURCE | _OUTDIR | _PAINTING | _READING,
-        _WITH_SOURCE,
+        _CORRECTING | _WITH_SOURCE,
     ),
     "ingest": Command(
         "measure the haloes of merger trees or plain arrays",
@@ -88,5 +96,6 @@ COMMANDS = {
     "paint": Command(
         "give haloes their galaxies",
         _HALOS | {"galaxies": path("the catalogue to write, such as galaxies.zarr")} | _PAINTING,
+        _CORRECTING | {"how to run": RUNNING},
     ),
 }

@@ -9,7 +9,7 @@ COMMANDS = {
         {
             "halos": path("a halo store, such as halos.zarr", nargs="+"),
             "--out": option("MODEL", str, "the model folder to write", required=True),
-            "--method": {"choices": METHODS, "help": "the kind of model (default: paper)"},
+            "--method": {"choices": METHODS, "help": "the kind of model (default: generative)"},
             **SEED,
             "--features": option(
                 "LIST", str, "paper (default), paper-full, all, or names between commas"
@@ -29,7 +29,9 @@ COMMANDS = {
             "--min-stellar-mass": option("MSUN", float, "use only heavier galaxies (default: 0)"),
             "--max-haloes": option("N", count, "sample larger stores to this (default: 200000)"),
             "--epochs": option("N", count, "the most epochs per network (default: 70)"),
-            "--donors": option("N", count, "the most donors per mass bin (default: 4096)"),
+            "--donors": option(
+                "N", count, "for --method paper: most donors per mass bin (default: 4096)"
+            ),
         },
     ),
     "resolution": Command(

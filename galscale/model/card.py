@@ -49,6 +49,10 @@ class Card:
     """After `--match`: the box's name, resolution limit and snapshots, and the features dropped."""
 
     @property
+    def is_generative(self) -> bool:
+        return self.method == "generative"
+
+    @property
     def all_features(self) -> list[str]:
         return [name for name in FEATURES if any(name in used for used in self.features.values())]
 

@@ -43,7 +43,7 @@ class Program:
     rows: int
 
 
-def _packed(*weights: np.ndarray) -> np.ndarray:
+def packed(*weights: np.ndarray) -> np.ndarray:
     """The bias and then the kernels, with the weights of `UNITS_AT_ONCE` units side by side."""
     table = np.vstack([weights[-1], *weights[:-1]])
     table = np.pad(table, ((0, 0), (0, -table.shape[1] % UNITS_AT_ONCE)))
@@ -57,7 +57,7 @@ def translate(exported: Exported) -> Program:
     starts = dict(zip(inputs, itertools.accumulate(inputs.values(), initial=0), strict=False))
     slot = max(weights.shape[-1] for weights in exported.weights) + UNITS_AT_ONCE
     first_slot, free = sum(inputs.values()), list[int]()
-    rows, steps, packed = first_slot, [], list[np.ndarray]()
+    rows, steps, blocks = first_slot, [], list[np.ndarray]()
     values: list[list[list[_Span]]] = []  # by layer and time
     for number, layer in enumerate(exported.layers):
         sequences = [values[source] for source in layer["inputs"]]
@@ -70,8 +70,8 @@ def translate(exported: Exported) -> Program:
             values.append([[span for sequence in sequences for span in sequence[-1]]])
             continue
         weights = [exported.weights[index] for index in layer["weights"]]
-        units, offset = len(weights[-1]), sum(map(len, packed))
-        packed.append(_packed(*weights))
+        units, offset = len(weights[-1]), sum(map(len, blocks))
+        blocks.append(packed(*weights))
         is_recurrent = layer["kind"] == "recurrent"
         # The workspace has rows of zeros at its end, where a recurrent layer finds its first state.
         state, outputs = _Span(-slot, units if is_recurrent else 0), []
@@ -94,4 +94,4 @@ def translate(exported: Exported) -> Program:
             free += [spans[0].start for spans in values[source]]
     table = np.array(steps, np.int64)
     table[:, 2] %= rows + slot
-    return Program(table, np.concatenate(packed), inputs, rows, rows + slot)
+    return Program(table, np.concatenate(blocks), inputs, rows, rows + slot)

@@ -1,4 +1,4 @@
-"""The paper's training schedule (Chittenden & Tojeiro 2023, eq. 27–28), resumable by epoch.
+"""Training a network, resumably by epoch; and the paper's schedule for it.
 
 An epoch's rate and batches follow from its number, and the stopping from the losses so far, so
 the weights, the optimiser's averages and the losses are all the state there is.
@@ -8,14 +8,13 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from galscale.columns import Columns
-from galscale.errors import GalscaleError
 from galscale.model.checkpoint import Checkpoint
-from galscale.model.exported import Exported
 from galscale.model.network import (
     Shapes,
     build_network,
@@ -31,19 +30,20 @@ from galscale.randomness import keyed_uniform
 
 _LEARNING_RATE = 8e-4
 _DECAY_EPOCHS = 10
-_PATIENCE = 10
 _BATCH = 32
-_PROBE_ROWS = 200
+PROBE_ROWS = 200
 _MOST_TRAINERS = 4
 
 _trainers: dict[str, "Trainer"] = {}
+
+OnEpoch = Callable[[list[float]], object]
+"""Is given the validation losses so far."""
 
 
 @dataclass(frozen=True)
 class Examples:
     inputs: dict[str, np.ndarray]
     targets: np.ndarray
-    """Gaussian scores."""
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -53,20 +53,58 @@ class Examples:
         return {name: values.shape[1:] for name, values in self.inputs.items()}
 
 
-def _batches(count: int, seed: int, epoch: int) -> np.ndarray:
+class Regime(Protocol):
+    """How one kind of network learns."""
+
+    @property
+    def patience(self) -> float: ...
+    def optimiser(self) -> keras.Optimizer: ...
+    def rate(self, epoch: int, epochs: int) -> float: ...
+    def batch(self, count: int) -> int: ...
+    def objective(self, network: keras.Model, inputs: Columns, targets: tf.Tensor) -> tf.Tensor: ...
+    def validator(self, network: keras.Model) -> Callable[[Examples], float]: ...
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """Chittenden & Tojeiro 2023, eq. 27–28. The targets are Gaussian scores."""
+
+    patience: float = 10
+
+    def optimiser(self) -> keras.Optimizer:
+        return keras.optimizers.RMSprop(_LEARNING_RATE)
+
+    def rate(self, epoch: int, epochs: int) -> float:
+        return _LEARNING_RATE * math.exp(-epoch / _DECAY_EPOCHS)
+
+    def batch(self, count: int) -> int:
+        return _BATCH
+
+    def objective(self, network: keras.Model, inputs: Columns, targets: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(tf.square(network(inputs) - targets))
+
+    def validator(self, network: keras.Model) -> Callable[[Examples], float]:
+        def validate(examples: Examples) -> float:
+            predicted = Runtime(describe_network(network))(examples.inputs)
+            return float(np.mean(np.square(predicted - examples.targets, dtype=float)))
+
+        return validate
+
+
+def _batches(count: int, size: int, seed: int, epoch: int) -> np.ndarray:
     """(batch, row). Batches of one size compile once; the rows left over change with the epoch."""
     order = np.argsort(keyed_uniform(np.arange(count), "batches", seed, epoch))
-    size = min(_BATCH, count)
+    size = min(size, count)
     return order[: count - count % size].reshape(-1, size)
 
 
 def _epoch_function(
-    network: keras.Model, optimiser: keras.Optimizer
+    network: keras.Model, optimiser: keras.Optimizer, regime: Regime
 ) -> Callable[[tuple, np.ndarray], None]:
     @tf.function(jit_compile=True, autograph=False)
     def step(inputs: dict[str, tf.Tensor], targets: tf.Tensor) -> None:
         with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(tf.square(network(inputs) - targets))
+            loss = regime.objective(network, inputs, targets)
         optimiser.apply(tape.gradient(loss, network.trainable_variables))
 
     def epoch(tables: tuple, batches: tf.Tensor) -> None:
@@ -79,9 +117,9 @@ def _epoch_function(
     return tf.function(epoch, autograph=False)
 
 
-def _is_done(losses: list[float], epochs: int) -> bool:
+def _is_done(losses: list[float], epochs: int, patience: float) -> bool:
     since_best = len(losses) - 1 - int(np.argmin(losses)) if losses else 0
-    return len(losses) >= epochs or since_best >= _PATIENCE
+    return len(losses) >= epochs or since_best >= patience
 
 
 def _named(prefix: str, arrays: list[np.ndarray]) -> Columns:
@@ -91,21 +129,22 @@ def _named(prefix: str, arrays: list[np.ndarray]) -> Columns:
 class Trainer:
     """One network, its optimiser and their compiled step, which any number of fits can share."""
 
-    def __init__(self, network: keras.Model) -> None:
-        self.network, self._optimiser = network, keras.optimizers.RMSprop(_LEARNING_RATE)
+    def __init__(self, network: keras.Model, regime: Regime) -> None:
+        self.network, self._regime, self._optimiser = network, regime, regime.optimiser()
         self._optimiser.build(network.trainable_variables)
         self._unused = [variable.numpy() for variable in self._optimiser.variables]
-        self._run_epoch = _epoch_function(network, self._optimiser)
+        self._run_epoch = _epoch_function(network, self._optimiser, regime)
+        self._validate = regime.validator(network)
 
     @classmethod
-    def shared(cls, network: keras.Model) -> "Trainer":
+    def shared(cls, network: keras.Model, regime: Regime) -> "Trainer":
         """This thread's trainer for networks of that build, set to the weights of `network`.
 
         Compiling takes longer than a small fit does.
         """
-        graph = describe_network(network)
-        key = repr((threading.get_ident(), graph.layers, [each.shape for each in graph.weights]))
-        trainer = _trainers.pop(key, None) or cls(network)
+        shapes = [each.shape for each in (*network.inputs, *network.weights)]
+        key = repr((threading.get_ident(), regime, shapes))
+        trainer = _trainers.pop(key, None) or cls(network, regime)
         for oldest in list(_trainers)[:-_MOST_TRAINERS]:
             _trainers.pop(oldest, None)
         _trainers[key] = trainer
@@ -128,13 +167,13 @@ class Trainer:
         epochs: int,
         seed: int,
         checkpoint: Checkpoint,
-        on_epoch: Callable[[list[float]], object] = len,
-    ) -> tuple[Exported, list[float]]:
-        """The network of the best epoch, and the validation loss of every epoch.
+        on_epoch: OnEpoch = len,
+    ) -> tuple[list[np.ndarray], list[float]]:
+        """The weights of the best epoch, and the validation loss of every epoch.
 
         It goes on from `checkpoint`, if that is there, and writes it after every epoch.
         """
-        network, variables = self.network, self._variables
+        network, regime, variables = self.network, self._regime, self._variables
         best, losses = network.get_weights(), list[float]()
         if (saved := checkpoint.read()) is not None:
             self._restore([saved[f"state.{number}"] for number in range(len(variables))])
@@ -143,20 +182,17 @@ class Trainer:
             on_epoch(losses)
 
         tables = tf.nest.map_structure(tf.constant, (training.inputs, training.targets))
-        graph = describe_network(network)
-        while not _is_done(losses, epochs):
-            self._optimiser.learning_rate = _LEARNING_RATE * math.exp(-len(losses) / _DECAY_EPOCHS)
-            self._run_epoch(tables, _batches(len(training), seed, len(losses)))
-            weights = network.get_weights()
-            predicted = Runtime(replace(graph, weights=weights))(validation.inputs)
-            loss = float(np.mean(np.square(predicted - validation.targets, dtype=float)))
-            if loss < min(losses, default=math.inf):
-                best = weights
+        count = len(training)
+        while not _is_done(losses, epochs, regime.patience):
+            self._optimiser.learning_rate = regime.rate(len(losses), epochs)
+            self._run_epoch(tables, _batches(count, regime.batch(count), seed, len(losses)))
+            if (loss := self._validate(validation)) < min(losses, default=math.inf):
+                best = network.get_weights()
             losses.append(loss if math.isfinite(loss) else math.inf)
             state = _named("state", [variable.numpy() for variable in variables])
             checkpoint.write(state | _named("best", best) | {"losses": np.array(losses)})
             on_epoch(losses)
-        return replace(graph, weights=best), losses
+        return best, losses
 
 
 def use_one_thread() -> None:
@@ -174,15 +210,13 @@ def fit_network(
     epochs: int,
     seed: int,
     checkpoint: Checkpoint,
-    on_epoch: Callable[[list[float]], None],
+    on_epoch: OnEpoch,
 ) -> tuple[Network, list[float]]:
     """`Trainer.fit` of the paper's network, with its export checked."""
     network = build_network(training.shapes, training.targets.shape[1], seed)
-    best, losses = Trainer(network).fit(
+    best, losses = Trainer(network, LeastSquares()).fit(
         training, validation, epochs=epochs, seed=seed, checkpoint=checkpoint, on_epoch=on_epoch
     )
-    if math.isinf(min(losses)):
-        raise GalscaleError("Training diverged. Try another --seed.")
-    network.set_weights(best.weights)
-    probe = {name: values[:_PROBE_ROWS] for name, values in training.inputs.items()}
+    network.set_weights(best)
+    probe = {name: values[:PROBE_ROWS] for name, values in training.inputs.items()}
     return Network(export_network(network, probe), targets), losses

@@ -1,12 +1,11 @@
 """The model folder: JSON, plain arrays and exported networks, and no pickles."""
 
 import hashlib
-import io
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,15 +15,13 @@ import numpy as np
 from galscale.atomic import atomic
 from galscale.errors import GalscaleError
 from galscale.model import reference
-from galscale.model.calibration import CalibratedNetwork
 from galscale.model.card import Card
-from galscale.model.exported import Exported
-from galscale.model.inputs import Encoder, by_cube
-from galscale.model.predictor import NETWORKS, Network, Predictor
-from galscale.model.quantile import Transform
+from galscale.model.generative.sampler import Generator
+from galscale.model.parts import Part, read_generator, read_predictor, to_files
+from galscale.model.predictor import Predictor
 from galscale.schema import FORMAT_VERSION, GALAXY_TYPES
 
-STARTER = "starter"
+STARTER, PAPER_STARTER = PACKAGED = ("starter", "starter-paper")
 CHECKPOINTS = Path(".galscale", "training")
 """Inside a model's folder, until its training ends."""
 _CARD = "model.json"
@@ -67,38 +64,28 @@ class Model:
             self._read(file)
 
     def profiles(self) -> list[reference.Profile]:
-        """The summary of each training store, if the model has one."""
-        if REFERENCE in self.checksums:
-            return reference.from_bytes(self._read(REFERENCE))
-        # The packaged model's was made after it, and so is not among its checksums.
-        packaged = self.digest == starter_model().digest
-        return reference.from_bytes((_folder(STARTER) / REFERENCE).read_bytes()) if packaged else []
+        """The summary of each training store."""
+        return reference.from_bytes(self._read(REFERENCE)) if REFERENCE in self.checksums else []
 
     @cached_property
     def predictors(self) -> dict[str, Predictor]:
-        return {kind: self._predictor(kind) for kind in self.card.features}
+        """Of a model of the paper's method."""
+        return {kind: read_predictor(kind, self.card, self._read) for kind in self.card.features}
 
-    def _predictor(self, kind: str) -> Predictor:
-        layers = json.loads(self._read(f"{kind}.json"))
-        with np.load(io.BytesIO(self._read(f"{kind}.npz"))) as arrays:
+    @cached_property
+    def generators(self) -> dict[str, Generator]:
+        """Of a generative model."""
+        return {kind: read_generator(kind, self.card, self._read) for kind in self.card.features}
 
-            def under(prefix: str) -> dict[str, np.ndarray]:
-                names = (name for name in arrays if name.startswith(f"{prefix}."))
-                return {name.removeprefix(f"{prefix}."): arrays[name] for name in names}
+    @property
+    def parts(self) -> Mapping[str, Part]:
+        return self.generators if self.card.is_generative else self.predictors
 
-            labels = by_cube(self.card.features[kind])
-            networks = {
-                name: Network(
-                    Exported(layers[name], list(under(f"{name}_weights").values())),
-                    Transform(**under(name)),
-                )
-                for name in NETWORKS
-            }
-            if calibration := under("calibration"):
-                plain = networks["history"]
-                networks["history"] = CalibratedNetwork(plain.exported, plain.targets, calibration)
-            encoder = Encoder(labels, {cube: Transform(**under(cube)) for cube in labels})
-            return Predictor(encoder, networks, under("corrections"))
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        """Of the training galaxies that it can know again."""
+        every = np.concatenate([part.fingerprints for part in self.parts.values()])
+        return np.setdiff1d(every, np.zeros(1, np.uint64))
 
 
 def _checksum(content: bytes) -> str:
@@ -106,7 +93,7 @@ def _checksum(content: bytes) -> str:
 
 
 def _folder(name: str) -> Path:
-    return Path(__file__).parents[1] / "data" / STARTER if name == STARTER else Path(name)
+    return Path(__file__).parents[1] / "data" / name if name in PACKAGED else Path(name)
 
 
 def _read_card(folder: Path) -> tuple[dict[str, Any], str]:
@@ -118,7 +105,7 @@ def _read_card(folder: Path) -> tuple[dict[str, Any], str]:
             )
         raise GalscaleError(
             f"{folder} is not a model: it has no {_CARD}. Expected a folder that "
-            f"`galscale train` wrote, or the word {STARTER}."
+            f"`galscale train` wrote, or {STARTER} or {PAPER_STARTER}."
         )
     text = (folder / _CARD).read_bytes()
     try:
@@ -146,22 +133,22 @@ def _load(name: str, digest: str) -> Model:
 
 
 def load_model(model: str | os.PathLike[str]) -> Model:
-    """The model in a folder, or the packaged one for the string "starter"."""
+    """The model in a folder, or a packaged one for the strings "starter" and "starter-paper"."""
     if isinstance(model, Model):
         return model
-    if model != STARTER:
+    if not isinstance(model, str) or model not in PACKAGED:
         folder = Path(model).expanduser().resolve()
         return _load(str(folder), _read_card(folder)[1])
-    if Path(STARTER, _CARD).exists():
+    if Path(model, _CARD).exists():
         raise GalscaleError(
-            f"{STARTER} is both the packaged model and a model folder here. Give ./{STARTER} for "
+            f"{model} is both the packaged model and a model folder here. Give ./{model} for "
             "the folder, or rename it."
         )
-    return starter_model()
+    return packaged_model(model)
 
 
-def starter_model() -> Model:
-    return _load(STARTER, _read_card(_folder(STARTER))[1])
+def packaged_model(name: str = STARTER) -> Model:
+    return _load(name, _read_card(_folder(name))[1])
 
 
 def existing_card(folder: Path) -> Card | None:
@@ -169,29 +156,15 @@ def existing_card(folder: Path) -> Card | None:
     return load_model(folder).card if (folder / _CARD).is_file() else None
 
 
-def _files(kind: str, predictor: Predictor) -> dict[str, bytes]:
-    groups = {cube: asdict(transform) for cube, transform in predictor.encoder.transforms.items()}
-    for name, network in predictor.networks.items():
-        groups[name] = asdict(network.targets)
-        groups[f"{name}_weights"] = {str(n): w for n, w in enumerate(network.exported.weights)}
-        if isinstance(network, CalibratedNetwork):
-            groups["calibration"] = network.calibration
-    groups["corrections"] = predictor.corrections
-    arrays = {f"{group}.{n}": a for group, members in groups.items() for n, a in members.items()}
-    np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays)
-    layers = {name: network.exported.layers for name, network in predictor.networks.items()}
-    return {f"{kind}.json": json.dumps(layers).encode(), f"{kind}.npz": buffer.getvalue()}
-
-
 def save_model(
     folder: Path,
     card: Card,
-    predictors: dict[str, Predictor],
+    parts: Mapping[str, Part],
     staging: Path,
     profiles: Sequence[reference.Profile] = (),
 ) -> None:
     """Write a model, replacing an earlier one's files and no others."""
-    files = {n: b for kind, each in predictors.items() for n, b in _files(kind, each).items()}
+    files = {n: b for kind, each in parts.items() for n, b in to_files(kind, each).items()}
     if profiles:
         files[REFERENCE] = reference.to_bytes(profiles)
     header = {"galscale_format_version": FORMAT_VERSION}

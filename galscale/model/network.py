@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # workers may share a GPU
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 
 import keras
@@ -18,6 +19,9 @@ import tensorflow as tf
 from galscale.errors import GalscaleError
 from galscale.model.exported import Exported
 from galscale.model.runtime import Runtime
+
+# A GPU's shortened products would fail the check of the export, which runs in full float32.
+tf.config.experimental.enable_tensor_float_32_execution(False)
 
 _RECURRENT_WIDTH = 33
 # ELU is unbounded, so first weights that amplify the state make it grow from step to step.
@@ -36,12 +40,17 @@ Shapes = dict[str, tuple[int, ...]]
 """Of one halo's inputs: "temporal" (time, feature) and "static" (feature), or just one of them."""
 
 
-def _layer_seeds(seed: int) -> Iterator[int]:
+def device() -> str:
+    """What TensorFlow will train on."""
+    return "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
+
+
+def layer_seeds(seed: int) -> Iterator[int]:
     return itertools.count(seed % 2**20 * 2**10)
 
 
 def build_network(shapes: Shapes, outputs: int, seed: int = 0, unroll: bool = False) -> keras.Model:
-    seeds = _layer_seeds(seed)
+    seeds = layer_seeds(seed)
 
     def initial(gain: float = 1.0) -> keras.Initializer:
         return keras.initializers.Orthogonal(gain, seed=next(seeds))
@@ -80,7 +89,7 @@ def build_reduced(shapes: Shapes, outputs: int, seed: int = 0) -> keras.Model:
     They start as Keras would start them. `_start_shallow` would hide what they are there to
     show, which is how much each depends on its first weights.
     """
-    seeds = _layer_seeds(seed)
+    seeds = layer_seeds(seed)
 
     def initial() -> keras.Initializer:
         return keras.initializers.GlorotUniform(seed=next(seeds))
@@ -142,6 +151,10 @@ def describe_network(network: keras.Model) -> Exported:
 def export_network(network: keras.Model, probe: dict[str, np.ndarray]) -> Exported:
     """The same, checked against Keras on inputs `probe`."""
     exported = describe_network(network)
-    if not np.allclose(Runtime(exported)(probe), network(probe), rtol=1e-4, atol=1e-4):
-        raise GalscaleError("The exported network does not give Keras's results.")
+    check_export(Runtime(exported)(probe), network(probe), 1e-4)
     return exported
+
+
+def check_export(ours: np.ndarray, from_keras: tf.Tensor, tolerance: float) -> None:
+    if not np.allclose(ours, from_keras, rtol=tolerance, atol=tolerance):
+        raise GalscaleError("The exported network does not give Keras's results.")

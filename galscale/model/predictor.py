@@ -9,6 +9,7 @@ import numpy as np
 from galscale.model.exported import Exported
 from galscale.model.inputs import Encoder
 from galscale.model.quantile import Transform
+from galscale.model.recognition import fingerprints
 
 NETWORKS = ("history", "amplitude")
 
@@ -36,3 +37,7 @@ class Predictor:
     networks: dict[str, Network]
     corrections: dict[str, np.ndarray]
     """The fields of `corrections.tables.Tables`."""
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        return fingerprints(self.corrections["donors"][:, 0])

@@ -91,44 +91,66 @@ def _take_steps(
                     store(workspace, start + unit * LANES, _splat(idle[step, unit]))
             if steps[step, 8] <= last_idle:
                 continue
-            for place in range(start, start + units * LANES, UNITS_AT_ONCE * LANES):
-                a = _splat(weights[u(at)])
-                b = _splat(weights[u(at + 1)])
-                c = _splat(weights[u(at + 2)])
-                d = _splat(weights[u(at + 3)])
-                e = _splat(weights[u(at + 4)])
-                f = _splat(weights[u(at + 5)])
-                at += UNITS_AT_ONCE
-                # Many of the paper's layers end in half a group.
-                is_whole = start + units * LANES - place > UNITS_AT_ONCE // 2 * LANES
-                for span in range(2):
-                    source = steps[step, 2 * span] * LANES
-                    for _ in range(steps[step, 2 * span + 1]):
-                        x = _load(workspace, source)
-                        a = a + x * _splat(weights[u(at)])
-                        b = b + x * _splat(weights[u(at + 1)])
-                        c = c + x * _splat(weights[u(at + 2)])
-                        if is_whole:
-                            d = d + x * _splat(weights[u(at + 3)])
-                            e = e + x * _splat(weights[u(at + 4)])
-                            f = f + x * _splat(weights[u(at + 5)])
-                        source += LANES
-                        at += UNITS_AT_ONCE
-                store(workspace, place, a)
-                store(workspace, place + LANES, b)
-                store(workspace, place + 2 * LANES, c)
-                store(workspace, place + 3 * LANES, d)
-                store(workspace, place + 4 * LANES, e)
-                store(workspace, place + 5 * LANES, f)
-
+            one, other = steps[step, 0] * LANES, steps[step, 2] * LANES
+            affine(weights, at, workspace, one, steps[step, 1], other, steps[step, 3], start, units)
             if steps[step, 7]:
-                for place in range(start, start + units * LANES, 2 * LANES):
-                    store(workspace, place, _elu(_load_pair(workspace, place)))
+                apply_elu(workspace, start, units)
 
         for lane in range(lanes):
             halo, row = u(order[tile + lane]), steps[len(steps) - 1, 4]
             for column in range(outputs.shape[1]):
                 outputs[halo, u(column)] = workspace[u((row + column) * LANES + lane)]
+
+
+@register_jitable
+def affine(
+    weights: np.ndarray,
+    at: int,
+    workspace: np.ndarray,
+    first: int,
+    first_width: int,
+    second: int,
+    second_width: int,
+    start: int,
+    units: int,
+) -> None:
+    """Map two spans to one, by the packed weights from `at`. It writes whole groups of units."""
+    u = numba.uint64
+    for place in range(start, start + units * LANES, UNITS_AT_ONCE * LANES):
+        a = _splat(weights[u(at)])
+        b = _splat(weights[u(at + 1)])
+        c = _splat(weights[u(at + 2)])
+        d = _splat(weights[u(at + 3)])
+        e = _splat(weights[u(at + 4)])
+        f = _splat(weights[u(at + 5)])
+        at += UNITS_AT_ONCE
+        # Many of the paper's layers end in half a group.
+        is_whole = start + units * LANES - place > UNITS_AT_ONCE // 2 * LANES
+        for span in range(2):
+            source = second if span else first
+            for _ in range(second_width if span else first_width):
+                x = _load(workspace, source)
+                a = a + x * _splat(weights[u(at)])
+                b = b + x * _splat(weights[u(at + 1)])
+                c = c + x * _splat(weights[u(at + 2)])
+                if is_whole:
+                    d = d + x * _splat(weights[u(at + 3)])
+                    e = e + x * _splat(weights[u(at + 4)])
+                    f = f + x * _splat(weights[u(at + 5)])
+                source += LANES
+                at += UNITS_AT_ONCE
+        store(workspace, place, a)
+        store(workspace, place + LANES, b)
+        store(workspace, place + 2 * LANES, c)
+        store(workspace, place + 3 * LANES, d)
+        store(workspace, place + 4 * LANES, e)
+        store(workspace, place + 5 * LANES, f)
+
+
+@register_jitable
+def apply_elu(workspace: np.ndarray, start: int, units: int) -> None:
+    for place in range(start, start + units * LANES, 2 * LANES):
+        store(workspace, place, _elu(_load_pair(workspace, place)))
 
 
 @register_jitable

@@ -103,6 +103,7 @@ def model_attributes(model: Model) -> dict[str, Any]:
     attrs = {
         "model": model.name,
         "model_digest": model.digest,
+        "method": model.card.method,
         "model_trained_on_synthetic_data": model.card.synthetic,
     }
     if model.card.synthetic:

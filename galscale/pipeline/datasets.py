@@ -21,9 +21,12 @@ from galscale.pipeline import galaxies as steps
 from galscale.pipeline.compatibility import catalogue_attributes, check_fit, model_attributes
 from galscale.pipeline.conventions import standard, time_edges
 from galscale.pipeline.description import describe
+from galscale.pipeline.drawing import DrawSettings, draw_block
 from galscale.pipeline.galaxies import AMPLITUDES, STATISTICS, CorrectionSettings
+from galscale.pipeline.paint_settings import paint_settings, refuse_corrections
 from galscale.pipeline.statistics import borrowed_statistics
-from galscale.schema import FILTERS, GALAXY_TYPES, HISTORIES, SHARED_VARIABLES
+from galscale.schema import FILTERS, GALAXY_TYPES, HISTORIES, SHARED_VARIABLES, SPREADS
+from galscale.timegrid import TimeGrid
 
 _SAME_TIMES = 0.1  # other cosmologies give the same bins other ages
 
@@ -55,6 +58,7 @@ def _light_of(dataset: xr.Dataset, name: str | None) -> list[str]:
         steps.DEPTHS: dust and not dust["depths"],
         ("redshift_space_position",): settings.get("redshift_space"),
     }
+    made[SPREADS["stellar_mass"], SPREADS["magnitude"]] = name is None
     return [prefixed(name or "", each) for names in made if made[names] for each in names]
 
 
@@ -83,9 +87,19 @@ def _predict(model: Model, labels: Labels, edges: np.ndarray, halos: Columns) ->
     return _summarised(steps.predict_block(halos, model, labels), edges)
 
 
-def predict(halos: xr.Dataset, model: PathLike) -> xr.Dataset:
-    """The networks' smooth histories and Fourier amplitudes, for any selection from a halo store.
+def _draw(
+    model: Model, labels: Labels, grid: TimeGrid, settings: DrawSettings, halos: Columns
+) -> Columns:
+    return _summarised(draw_block(halos, model, labels, grid, settings), grid.edges)
 
+
+def predict(
+    halos: xr.Dataset, model: PathLike, *, seed: int = 0, realisation: int = 0
+) -> xr.Dataset:
+    """The galaxies of any selection from a halo store.
+
+    A generative model draws the very histories that `paint` would, for this seed and realisation.
+    One of the paper's method gives smooth histories and Fourier amplitudes, for `correct`.
     Unlike `paint`, it keeps haloes below the model's completeness mass, and flags them.
     """
     needed = ("is_central", "peak_mass", "flags", "temporal", "static")
@@ -95,15 +109,27 @@ def predict(halos: xr.Dataset, model: PathLike) -> xr.Dataset:
         "temporal": halos["feature"].to_numpy().tolist(),
         "static": halos["static_feature"].to_numpy().tolist(),
     }
-    check_fit(trained, describe(halos.attrs, edges[1:], "The dataset"), labels, "The dataset")
-    rows = RowBlocks(halos, needed)
-    results = [rows.call(partial(_predict, trained, labels, edges), b) for b in rows.blocks]
+    box = describe(halos.attrs, edges[1:], "The dataset")
+    check_fit(trained, box, labels, "The dataset")
     bins, histories = len(edges) - 1, trained.card.histories
     shapes = steps.history_shapes(histories, bins) | {"flags": ()}
-    shapes |= {AMPLITUDES[name]: (bins // 2 + 1,) for name in histories}
+    settings = paint_settings(trained, seed=seed, realisation=realisation)
+    if isinstance(settings, DrawSettings):
+        require(halos, "halo_id")
+        task, made = partial(_draw, trained, labels, box.grid, settings), asdict(settings)
+    elif seed or realisation:
+        raise GalscaleError(
+            f"The model {trained.name} predicts without chance. Give `seed` and `realisation` to "
+            "galscale.correct."
+        )
+    else:
+        task, made = partial(_predict, trained, labels, edges), {"stage": "predicted"}
+        shapes |= {AMPLITUDES[name]: (bins // 2 + 1,) for name in histories}
+    rows = RowBlocks(halos, (*needed, "halo_id"))
+    results = [rows.call(task, block) for block in rows.blocks]
     kept = [name for name in (*SHARED_VARIABLES, "time", "time_start") if name in halos.variables]
     galaxies = halos[kept].assign(rows.join(results, shapes))
-    galaxies.attrs = catalogue_attributes(trained, halos.attrs, labels) | {"stage": "predicted"}
+    galaxies.attrs = catalogue_attributes(trained, halos.attrs, labels) | made
     return galaxies
 
 
@@ -145,6 +171,7 @@ def correct(
     """
     require(histories, "sfr_history", "halo_id", "is_central", "time")
     trained, edges = load_model(model), time_edges(histories)
+    refuse_corrections(trained, "galscale.correct")
     settings = CorrectionSettings.checked(seed, realisation, stage, filters)
     names = _check_correctable(histories, edges, trained)
     borrowed = borrowed_statistics(statistics_from, trained, settings, names)
@@ -181,10 +208,11 @@ def _check_correctable(histories: xr.Dataset, edges: np.ndarray, model: Model) -
             f"from {edges[1]:.2f} to {edges[-1]:.2f} Gyr, against {grid}. Put them on the bins "
             "`galscale.load_model(model).card.grid.edges`."
         )
-    if histories.attrs.get("stage", "predicted") != "predicted":
+    drawn = histories.attrs.get("method") == "generative"
+    if (stage := histories.attrs.get("stage", "drawn" if drawn else "predicted")) != "predicted":
         raise GalscaleError(
-            f"The histories are already {histories.attrs['stage']}; expected smooth ones, as "
-            "from galscale.predict or `paint --stage predicted`."
+            f"The histories are already {stage}; expected smooth ones, as from galscale.predict "
+            "or `paint --stage predicted` with a model of the paper's method."
         )
     names = [name for name in HISTORIES if name in histories]
     if len(names) > len(model.card.histories):

@@ -47,11 +47,12 @@ class Exportable:
         return self.read([name], slice(None))[name]
 
     def labels(self) -> dict[str, list[str]]:
-        """Of the axes whose coordinate is text."""
+        """Of the axes whose coordinate is text, and of percentiles."""
         return {
-            name: self.whole(name).astype(object if array.dtype.kind != "S" else str).tolist()
+            name: self.whole(name).astype(object if array.dtype.kind in "OTU" else str).tolist()
             for name, array in self.arrays.items()
-            if array.dims == (name,) and name != ROW and array.dtype.kind in "OSTU"
+            if array.dims == (name,) and name != ROW
+            if array.dtype.kind in "OSTU" or name == "percentile"
         }
 
     def row_bytes(self, names: Iterable[str]) -> int:

@@ -1,6 +1,6 @@
 """The block functions from haloes to galaxies. `paint` and the lazy calls both run these."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,7 +15,7 @@ from galscale.corrections.tables import Tables, log_formed_mass
 from galscale.errors import GalscaleError, check_choice
 from galscale.light import LightTable
 from galscale.model.folder import Model
-from galscale.model.inputs import Labels
+from galscale.model.inputs import Encoded, Labels
 from galscale.randomness import keyed_uniform
 from galscale.schema import FEATURES, FILTERS, GALAXY_TYPES, HISTORIES, STAGES, Flag
 from galscale.timegrid import bin_centres, mass_per_bin
@@ -47,7 +47,9 @@ class CorrectionSettings:
         return cls(int(seed), int(realisation), stage, tuple(f for f in FILTERS if f in names))
 
 
-def _batches(is_central: np.ndarray, model: Model) -> Iterator[tuple[str, np.ndarray]]:
+def _batches(
+    is_central: np.ndarray, model: Model, size: int = _ROWS_AT_ONCE
+) -> Iterator[tuple[str, np.ndarray]]:
     """The rows of each galaxy type, a few at a time."""
     for kind, members in zip(GALAXY_TYPES, (is_central, ~is_central), strict=True):
         rows = np.flatnonzero(members)
@@ -56,8 +58,8 @@ def _batches(is_central: np.ndarray, model: Model) -> Iterator[tuple[str, np.nda
                 f"The haloes include {kind}s, and the model {model.name} was trained without "
                 f"any. Train on data that has {kind}s, or select the others."
             )
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            yield kind, rows[start : start + _ROWS_AT_ONCE]
+        for start in range(0, len(rows), size):
+            yield kind, rows[start : start + size]
 
 
 @lru_cache(maxsize=8)
@@ -78,6 +80,25 @@ def _with_flag(flags: np.ndarray, flag: Flag, where: np.ndarray) -> np.ndarray:
     return flags & ~np.uint16(flag) | np.uint16(flag) * where
 
 
+def each_batch(
+    halos: Columns,
+    model: Model,
+    labels: Labels,
+    use: Callable[[str, np.ndarray, Encoded], None],
+    size: int = _ROWS_AT_ONCE,
+) -> Columns:
+    """Encode the haloes for `use(type, rows, encoded)`. Returns `flags` and `imputed`."""
+    clipped = np.empty(len(halos["is_central"]), bool)
+    imputed = np.zeros((len(GALAXY_TYPES), len(FEATURES)))
+    for kind, rows in _batches(halos["is_central"], model, size):
+        use(kind, rows, encoded := model.parts[kind].encoder(halos, labels, rows))
+        clipped[rows] = encoded.clipped
+        imputed[GALAXY_TYPES.index(kind)] += [encoded.imputed.get(name, 0) for name in FEATURES]
+    incomplete = halos["peak_mass"] < np.float32(model.card.completeness_mass)
+    flags = _with_flag(halos["flags"], Flag.BELOW_COMPLETENESS, incomplete)
+    return {"flags": _with_flag(flags, Flag.CLIPPED_INPUT, clipped), "imputed": imputed}
+
+
 def predict_block(halos: Columns, model: Model, labels: Labels, amplitudes: bool = True) -> Columns:
     """The networks' histories and amplitudes, `flags`, and counts of `imputed` (type, feature)."""
     count, bins, card = len(halos["is_central"]), len(model.card.grid), model.card
@@ -89,18 +110,13 @@ def predict_block(halos: Columns, model: Model, labels: Labels, amplitudes: bool
         for names, width in outputs.values()
         for name in names
     }
-    clipped, imputed = np.empty(count, bool), np.zeros((len(GALAXY_TYPES), len(FEATURES)))
-    for kind, rows in _batches(halos["is_central"], model):
-        predictor = model.predictors[kind]
-        encoded = predictor.encoder(halos, labels, rows)
+
+    def predict(kind: str, rows: np.ndarray, encoded: Encoded) -> None:
         for network, (names, width) in outputs.items():
-            values = predictor.networks[network](encoded.inputs, (len(names), width))
+            values = model.predictors[kind].networks[network](encoded.inputs, (len(names), width))
             _scatter(result, names, rows, values)
-        clipped[rows] = encoded.clipped
-        imputed[GALAXY_TYPES.index(kind)] += [encoded.imputed.get(name, 0) for name in FEATURES]
-    incomplete = halos["peak_mass"] < np.float32(card.completeness_mass)
-    flags = _with_flag(halos["flags"], Flag.BELOW_COMPLETENESS, incomplete)
-    return result | {"flags": _with_flag(flags, Flag.CLIPPED_INPUT, clipped), "imputed": imputed}
+
+    return result | each_batch(halos, model, labels, predict)
 
 
 def modify_block(

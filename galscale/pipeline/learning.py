@@ -1,6 +1,8 @@
-"""Fitting one galaxy type's transforms, networks and correction tables to a sample."""
+"""Fitting transforms and networks to a sample: what both methods share, and the paper's."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,21 +11,56 @@ import numpy as np
 from galscale.columns import Columns
 from galscale.corrections.tables import Tables, log_formed_mass
 from galscale.engine.passes import Runner
+from galscale.errors import GalscaleError
+from galscale.model.calibration import CalibratedNetwork
 from galscale.model.card import TEST, TRAINING, VALIDATION
 from galscale.model.checkpoint import Checkpoint
-from galscale.model.inputs import Encoder, Labels, mask_optional
+from galscale.model.inputs import Encoded, Encoder, Labels, mask_optional
+from galscale.model.parts import Part
 from galscale.model.predictor import Network, Predictor
 from galscale.model.quantile import Transform
 from galscale.pipeline.galaxies import AMPLITUDES, summarise_block
 from galscale.randomness import keyed_uniform
 from galscale.schema import HISTORIES
+from galscale.timegrid import YEARS_PER_GYR, TimeGrid
 
 
 @dataclass(frozen=True)
 class Learned:
-    predictor: Predictor
+    """Of one galaxy type."""
+
+    part: Part
     imputed: dict[str, float]
     record: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        part: Part,
+        sample: Columns,
+        imputed: dict[str, float],
+        losses: dict[str, list[float]],
+        error: float | None,
+    ) -> "Learned":
+        """`imputed` counts the training galaxies that lack each feature."""
+        if any(math.isinf(min(each)) for each in losses.values()):
+            raise GalscaleError("Training diverged. Try another --seed.")
+        counts = [len(rows) for rows in split_rows(sample)]
+        record = {
+            "galaxies": dict(zip(("training", "validation", "test"), counts, strict=True)),
+            "peak_mass_range": [float(f(sample["peak_mass"])) for f in (np.min, np.max)],
+            "validation_losses": {n: [round(x, 5) for x in each] for n, each in losses.items()},
+            "test_median_mass_error": error,
+        }
+        return cls(part, {n: round(v / counts[TRAINING], 4) for n, v in imputed.items()}, record)
+
+
+def mass_error(log_masses: np.ndarray, true_sfr: np.ndarray, edges: np.ndarray) -> float | None:
+    """The median |Δ log M*| of the galaxies that have stars."""
+    stars = true_sfr.any(axis=1)
+    errors = log_masses[stars] - log_formed_mass(true_sfr[stars, None], edges)
+    median = float(np.median(np.abs(errors))) if stars.any() else np.inf
+    return round(median, 4) if np.isfinite(median) else None
 
 
 def network_targets(sample: Columns, edges: np.ndarray) -> dict[str, Columns]:
@@ -60,8 +97,10 @@ def scored_targets(targets: Columns, rows: list[np.ndarray]) -> tuple[Transform,
 
 @dataclass(frozen=True)
 class Learner:
+    """The settings of a training run. Called, it learns one type by the paper's method."""
+
     labels: Labels
-    edges: np.ndarray
+    grid: TimeGrid
     seed: int
     epochs: int
     donors: int
@@ -70,54 +109,59 @@ class Learner:
     checkpoint: Callable[[str], Checkpoint]
     runner: Runner
 
-    def __call__(self, kind: str, sample: Columns, features: list[str]) -> Learned:
-        rows = split_rows(sample)
-        cubes = {cube: sample[cube][rows[TRAINING]] for cube in self.labels}
-        encoder = Encoder.fit(cubes, self.labels, features)
-        del cubes
-        encoded = [encoder(sample, self.labels, each) for each in rows]
-        inputs = [each.inputs for each in encoded]
-        keys = random_keys(sample)
-        shown = inputs[:TEST]
-        if self.optional:
-            shown = [{cube: values.copy() for cube, values in each.items()} for each in shown]
-            for each, members in zip(shown, rows, strict=False):
-                mask_optional(each, encoder.labels, self.optional, keys[members], self.seed)
+    def shown(self, encoder: Encoder, sample: Columns, rows: np.ndarray) -> Encoded:
+        """These haloes as training sees them."""
+        encoded, keys = encoder(sample, self.labels, rows), random_keys(sample)[rows]
+        mask_optional(encoded.inputs, encoder.labels, self.optional, keys, self.seed)
+        return encoded
 
-        networks, losses = {}, {}
-        for name, targets in network_targets(sample, self.edges).items():
-            networks[name], losses[name] = self._fit(f"{kind} {name}", targets, shown, rows)
+    @contextmanager
+    def watching(self, label: str) -> Iterator[Callable[[list[float]], None]]:
+        from galscale.model.network import device
 
-        true = np.stack([sample[name] for name in HISTORIES if name in sample], axis=1)
-        predicted = {s: networks["history"](inputs[s], true.shape[1:]) for s in (TRAINING, TEST)}
-        priority = keyed_uniform(keys[rows[TRAINING]], "donors", self.seed)
-        tables = Tables.fit(
-            true[rows[TRAINING]], predicted[TRAINING], self.edges, priority, self.donors
-        )
-        record = {
-            "galaxies": dict(zip(("training", "validation", "test"), map(len, rows), strict=True)),
-            "peak_mass_range": [float(f(sample["peak_mass"])) for f in (np.min, np.max)],
-            "validation_losses": losses,
-            "test_median_mass_error": self._mass_error(predicted[TEST], true[rows[TEST]]),
-        }
-        count = len(rows[TRAINING])
-        imputed = {name: round(n / count, 4) for name, n in encoded[TRAINING].imputed.items()}
-        return Learned(Predictor(encoder, networks, asdict(tables)), imputed, record)
-
-    def _fit(
-        self, label: str, targets: Columns, inputs: list[Columns], rows: list[np.ndarray]
-    ) -> tuple[Network, list[float]]:
-        from galscale.model.fitting import Examples, fit_network
-
-        transform, scores = scored_targets(targets, rows)
-        training, validation = map(Examples, inputs, scores)
-        with self.runner.bar(f"{label} network", self.epochs, "epoch") as bar:
+        with self.runner.bar(f"{label} network ({device()})", self.epochs, "epoch") as bar:
 
             def on_epoch(losses: list[float]) -> None:
                 bar.set_postfix(validation_loss=f"{losses[-1]:.4f}", refresh=False)
                 bar.update(len(losses) - bar.n)
 
-            network, losses = fit_network(
+            yield on_epoch
+
+    def __call__(self, kind: str, sample: Columns, features: list[str], calibrate: bool) -> Learned:
+        rows, edges = split_rows(sample), self.grid.edges
+        cubes = {cube: sample[cube][rows[TRAINING]] for cube in self.labels}
+        encoder = Encoder.fit(cubes, self.labels, features)
+        del cubes
+        shown = [self.shown(encoder, sample, each) for each in rows[:TEST]]
+        networks, losses = {}, {}
+        for name, targets in network_targets(sample, edges).items():
+            networks[name], losses[name] = self._fit(f"{kind} {name}", targets, shown, rows)
+
+        true = np.stack([sample[name] for name in HISTORIES if name in sample], axis=1)
+
+        def predicted(split: int) -> np.ndarray:
+            inputs = encoder(sample, self.labels, rows[split]).inputs
+            return networks["history"](inputs, true.shape[1:])
+
+        learnt = true[rows[TRAINING]]
+        if calibrate:
+            plain, years = networks["history"], np.diff(edges) * YEARS_PER_GYR
+            networks["history"] = CalibratedNetwork.fit(plain, predicted(TRAINING), learnt, years)
+        priority = keyed_uniform(random_keys(sample)[rows[TRAINING]], "donors", self.seed)
+        tables = Tables.fit(learnt, predicted(TRAINING), edges, priority, self.donors)
+        error = mass_error(log_formed_mass(predicted(TEST), edges), true[rows[TEST], 0], edges)
+        predictor = Predictor(encoder, networks, asdict(tables))
+        return Learned.of(predictor, sample, shown[TRAINING].imputed, losses, error)
+
+    def _fit(
+        self, label: str, targets: Columns, shown: list[Encoded], rows: list[np.ndarray]
+    ) -> tuple[Network, list[float]]:
+        from galscale.model.fitting import Examples, fit_network
+
+        transform, scores = scored_targets(targets, rows)
+        training, validation = map(Examples, (each.inputs for each in shown), scores)
+        with self.watching(label) as on_epoch:
+            return fit_network(
                 training,
                 validation,
                 transform,
@@ -126,13 +170,3 @@ class Learner:
                 checkpoint=self.checkpoint(label.replace(" ", "_")),
                 on_epoch=on_epoch,
             )
-        return network, [round(loss, 5) for loss in losses]
-
-    def _mass_error(self, predicted: np.ndarray, true: np.ndarray) -> float | None:
-        """The median |Δ log M*| of the galaxies that have stars."""
-        stars = true[:, 0].any(axis=1)
-        errors = log_formed_mass(predicted[stars], self.edges) - log_formed_mass(
-            true[stars], self.edges
-        )
-        median = float(np.median(np.abs(errors))) if stars.any() else np.inf
-        return round(median, 4) if np.isfinite(median) else None

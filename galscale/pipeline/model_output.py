@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from galscale.errors import GalscaleError, Interrupted, refuse_changed
 from galscale.model.card import Card
 from galscale.model.checkpoint import Checkpoint
 from galscale.model.folder import CHECKPOINTS, existing_card, load_model, save_model, settle
-from galscale.model.predictor import Predictor
+from galscale.model.parts import Part
 from galscale.model.reference import Profile
 from galscale.version import __version__
 
@@ -73,11 +73,9 @@ class ModelOutput:
     def checkpoint(self, name: str) -> Checkpoint:
         return Checkpoint(self._work / f"{name}.checkpoint.npz", self._lock.staging)
 
-    def save(
-        self, card: Card, predictors: dict[str, Predictor], profiles: Sequence[Profile] = ()
-    ) -> None:
+    def save(self, card: Card, parts: Mapping[str, Part], profiles: Sequence[Profile] = ()) -> None:
         card.provenance["recipe"] = self._recipe
-        save_model(self.folder, card, predictors, self._lock.staging, profiles)
+        save_model(self.folder, card, parts, self._lock.staging, profiles)
 
     def _clear(self) -> None:
         self._lock.check()

@@ -1,8 +1,8 @@
-"""`paint`: a halo store becomes a galaxy catalogue, in two passes with a reduction between."""
+"""`paint`: a halo store becomes a galaxy catalogue."""
 
 import logging
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
@@ -21,10 +21,18 @@ from galscale.pipeline import galaxies as steps
 from galscale.pipeline.compatibility import catalogue_attributes, check_fit
 from galscale.pipeline.costs import paint_plan
 from galscale.pipeline.description import Description, describe_store, feature_labels, labels
-from galscale.pipeline.galaxies import CorrectionSettings
-from galscale.pipeline.paint_passes import FinishBlock, PredictBlock, input_blocks
+from galscale.pipeline.drawing import DrawSettings, spread_shapes
+from galscale.pipeline.paint_passes import (
+    Corrected,
+    Drawn,
+    FinishBlock,
+    PredictBlock,
+    Selection,
+    input_blocks,
+)
+from galscale.pipeline.paint_settings import paint_settings
 from galscale.pipeline.statistics import borrowed_statistics
-from galscale.schema import FEATURES, FILTERS, GALAXY_TYPES, SHARED_VARIABLES, Flag
+from galscale.schema import FEATURES, GALAXY_TYPES, PERCENTILES, SHARED_VARIABLES, Flag
 
 log = logging.getLogger("galscale")
 
@@ -37,8 +45,9 @@ def paint(
     seed: int = 0,
     realisation: int = 0,
     min_mass: float | None = None,
-    stage: str = "normalised",
-    filters: str | Sequence[str] = FILTERS,
+    draws: int = 0,
+    stage: str | None = None,
+    filters: str | Sequence[str] | None = None,
     statistics_from: PathLike | None = None,
     library: PathLike = "popstar",
     **options: Unpack[RunOptions],
@@ -48,27 +57,38 @@ def paint(
     Parameters
     ----------
     model
-        A model folder, or "starter", which is trained on synthetic data.
+        A model folder, or "starter" or "starter-paper", which are trained on synthetic data.
     seed, realisation
-        With its halo's id, these alone decide a galaxy's donor.
+        With its halo's id, these alone decide a galaxy's random numbers.
     min_mass
         The smallest peak mass to paint, in Msun; the model's completeness mass by default.
+    draws
+        Also store each galaxy's 16th, 50th and 84th percentiles over so many realisations, from
+        `realisation` on. It needs a generative model, as the next three need one of the paper's.
     stage
-        "predicted", "modified" or "normalised": how much of the corrections to apply.
+        "predicted", "modified" or "normalised" (the default): how far to correct.
     filters
-        Which of the corrections' filters to apply.
+        Which of the corrections' filters to apply; all by default.
     statistics_from
         A catalogue whose normalisation to use, so that a subset gets that catalogue's galaxies.
     library
         The stellar populations: "popstar", "fsps", or a table that `library` saved.
     """
     runner, store, trained = Runner(**options), Store.open(halos, "halos"), load_model(model)
-    settings = CorrectionSettings.checked(seed, realisation, stage, filters)
+    settings = paint_settings(
+        trained,
+        seed=seed,
+        realisation=realisation,
+        draws=draws,
+        stage=stage,
+        filters=filters,
+        statistics_from=statistics_from,
+    )
     description, features = describe_store(store), feature_labels(store)
     min_mass = _mass_cut(min_mass, description, trained)
     check_fit(trained, description, features, str(store))
     trained.verify()
-    edges = description.grid.edges
+    grid, edges = description.grid, description.grid.edges
     table = build_table(library, edges)
     statistics = borrowed_statistics(statistics_from, trained, settings, trained.card.histories)
 
@@ -81,6 +101,7 @@ def paint(
         "halo_files": store.digest,
     }
     path, shapes = as_path(galaxies), _shapes(store, trained, table)
+    shapes |= spread_shapes(shapes) if draws else {}
     output = Output(path, "galaxies", recipe, runner)
     attrs: dict[str, Any] = catalogue_attributes(trained, store.attrs, features) | choices
     attrs["neighbour_search"] = store.attrs["galscale"].get("recipe", {}).get("search")
@@ -91,50 +112,60 @@ def paint(
     with runner, output:
         if output.finished:
             return path
-        inputs = blocks(len(store), output.block_size)
-        predict = PredictBlock(
-            store, inputs, features, trained, edges, min_mass, settings, output.scratch
-        )
-        if (damaged := output.damaged_blocks) is None:
-            markers = output.run("predict", predict, len(inputs))
-            totals = add_up(markers)
-            first_rows = np.cumsum([0, *(marker["galaxies"].sum() for marker in markers)])
-            if stage == "normalised" and not statistics:
-                statistics = steps.statistics_from_sums(totals["sums"])
-            attrs["imputed_fractions"] = _report_imputed(totals, trained)
+        selection = Selection(store, blocks(len(store), output.block_size), min_mass)
+        assumed = attrs.get("assumed_metallicity")
+        source: Drawn | Corrected
+        if isinstance(settings, DrawSettings):
+            first_rows, totals = _first_pass(output, "count", selection, len(selection.blocks))
+            source = Drawn(selection, first_rows, features, trained, grid, settings, table, assumed)
         else:
-            first_rows = np.array(output.kept["first_rows"])
-            statistics = {name: np.array(each) for name, each in output.kept["statistics"].items()}
-            rows = blocks(int(first_rows[-1]), output.block_size)
-            needed = {n for block in damaged for n in input_blocks(first_rows, rows[block])}
-            output.run("predict", predict, sorted(needed))
+            predict = PredictBlock(selection, features, trained, edges, settings, output.scratch)
+            first_rows, totals = _first_pass(output, "predict", predict, len(selection.blocks))
+            if output.kept:
+                statistics = {name: np.array(v) for name, v in output.kept["statistics"].items()}
+            elif settings.stage == "normalised" and not statistics and "sums" in totals:
+                statistics = steps.statistics_from_sums(totals["sums"])
+            source = Corrected(first_rows, output.scratch, trained, statistics)
         store.check_unchanged()
         count = _report_selection(int(first_rows[-1]), len(store), min_mass)
 
-        constants = labels(description.grid, shapes) | {"band": table.bands, "line": table.lines}
+        constants = labels(grid, shapes) | {"band": table.bands, "line": table.lines}
+        constants |= {"percentile": PERCENTILES} if draws else {}
         if statistics:
             constants |= statistics
             constants |= {"galaxy_type": GALAXY_TYPES, "history": trained.card.histories}
         writer = output.allocate(count, shapes, constants)
-        finish = FinishBlock(
-            blocks=output.blocks,
-            first_rows=first_rows,
-            scratch=output.scratch,
-            model=trained,
-            edges=edges,
-            statistics=statistics,
-            table=table,
-            assumed_metallicity=attrs.get("assumed_metallicity"),
-            names=list(shapes),
-            writer=writer,
-        )
-        flagged = add_up(output.fill("observe", finish))
-        if damaged is None:
-            attrs["flag_counts"] = _report_flags(flagged["flagged"])
+        finish = FinishBlock(output.blocks, source, edges, table, assumed, list(shapes), writer)
+        totals |= add_up(output.fill("draw" if isinstance(source, Drawn) else "observe", finish))
+        if isinstance(source, Drawn):
+            store.check_unchanged()
+        if not output.kept:
+            attrs["imputed_fractions"] = _report_imputed(totals, trained)
+            attrs["flag_counts"] = _report_flags(totals["flagged"])
         attrs |= {"halos": str(store), "library": table.provenance, "left_out": len(store) - count}
         output.finish(attrs, kept={"first_rows": first_rows, "statistics": statistics})
     log.info(f"Wrote {count:,} galaxies to {path}, with light from {table.description}.")
     return path
+
+
+def _first_pass(
+    output: Output, label: str, task: Callable[[int], Summary], count: int
+) -> tuple[np.ndarray, Summary]:
+    """The output row at which each input block starts, and the blocks' totals.
+
+    A repair runs only the blocks that it needs, and has no totals.
+    """
+    if (damaged := output.damaged_blocks) is not None:
+        first_rows = np.array(output.kept["first_rows"])
+        rows = blocks(int(first_rows[-1]), output.block_size)
+        needed = {n for block in damaged for n in input_blocks(first_rows, rows[block])}
+        output.run(label, task, sorted(needed))
+        return first_rows, {}
+    counts, totals = [0], Summary()
+    for marker in output.run(label, task, count):
+        counts.append(marker["galaxies"].sum())
+        totals = add_up([totals, marker])
+    return np.cumsum(counts), totals
 
 
 def _mass_cut(asked: float | None, halos: Description, model: Model) -> float:

@@ -9,6 +9,7 @@ from galscale.engine.files import PathLike
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.model.folder import Model
+from galscale.pipeline.drawing import DrawSettings
 from galscale.pipeline.galaxies import STATISTICS, CorrectionSettings
 
 if TYPE_CHECKING:
@@ -18,11 +19,11 @@ if TYPE_CHECKING:
 def borrowed_statistics(
     catalogue: xr.Dataset | PathLike | None,
     model: Model,
-    settings: CorrectionSettings,
+    settings: CorrectionSettings | DrawSettings,
     histories: list[str],
 ) -> Columns:
     """Those of `catalogue`, if there is one, and if its histories were made the same way."""
-    if catalogue is None:
+    if catalogue is None or isinstance(settings, DrawSettings):
         return {}
     import xarray as xr
 

@@ -1,6 +1,7 @@
 """Haloes in the form in which boxes are compared: a few epochs of each feature, and the galaxies
 that a model's networks give them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,9 @@ from galscale.engine.store import Store
 from galscale.halos.degrade import View
 from galscale.model.card import Card
 from galscale.model.folder import Model
+from galscale.model.generative.sampler import Generator
 from galscale.model.inputs import Labels
-from galscale.model.predictor import Predictor
+from galscale.model.parts import Part
 from galscale.model.reference import Profile, comparable, epoch_bins, mass_bin
 from galscale.pipeline.census import take_census, view_of
 from galscale.pipeline.description import describe_store, feature_labels
@@ -32,16 +34,20 @@ _KEPT = ("halo_id", "host_id", "is_central", "peak_mass")
 
 
 def _predicted(
-    columns: Columns, labels: Labels, card: Card, networks: dict[str, Predictor]
+    columns: Columns, labels: Labels, card: Card, networks: Mapping[str, Part]
 ) -> Columns:
     """NaN for a type without networks. A galaxy without stars counts as 1 Msun."""
     mass, age = np.full((2, len(columns["halo_id"]), 1), np.nan, np.float32)
     for kind, members in by_type(columns):
         for some in blocks(len(members) if kind in networks else 0, _ROWS_AT_ONCE):
             rows = members[some]
-            inputs = networks[kind].encoder(columns, labels, rows).inputs
-            histories = networks[kind].networks["history"](inputs, (1, len(card.grid)))
-            stars = summarise_block({"sfr_history": histories[:, 0]}, card.grid.edges)
+            inputs = (part := networks[kind]).encoder(columns, labels, rows).inputs
+            if isinstance(part, Generator):
+                histories = part.sampler(inputs, columns["halo_id"][rows], card.grid, 0, range(1))
+            else:
+                smooth = part.networks["history"](inputs, (1, len(card.grid)))
+                histories = {"sfr_history": smooth[:, 0]}
+            stars = summarise_block(histories, card.grid.edges)
             mass[rows, 0], age[rows, 0] = np.log10(1 + stars["formed_mass"]), stars["age"]
     return {"log_formed_mass": mass, "age": age}
 
@@ -52,7 +58,7 @@ def epochs(grid: TimeGrid) -> np.ndarray:
 
 
 def surveyed(
-    columns: Columns, labels: Labels, grid: TimeGrid, card: Card, networks: dict[str, Predictor]
+    columns: Columns, labels: Labels, grid: TimeGrid, card: Card, networks: Mapping[str, Part]
 ) -> Columns:
     """The model's features as (halo, epoch), and on its own time grid its predictions too."""
     result = {name: columns.get(name, columns["halo_id"]) for name in _KEPT}
@@ -96,7 +102,7 @@ class _Survey:
         kept = keyed_uniform(columns["halo_id"], "survey") < self.chances[kind, mass_bin(peak)]
         columns = take(columns, kept & (peak >= np.float32(card.completeness_mass)))
         grid = describe_store(self.store).grid
-        return surveyed(columns, labels, grid, card, self.model.predictors)
+        return surveyed(columns, labels, grid, card, self.model.parts)
 
 
 def survey(store: Store, model: Model, runner: Runner) -> tuple[Columns, Columns]:
@@ -117,7 +123,7 @@ def training_profiles(
     galaxies: dict[str, Columns],
     censuses: Columns,
     card: Card,
-    networks: dict[str, Predictor],
+    networks: Mapping[str, Part],
 ) -> list[Profile]:
     """Of each store, from the galaxies of each type that the networks learnt from."""
     sample = joined(

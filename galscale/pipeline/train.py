@@ -17,9 +17,9 @@ from galscale.errors import GalscaleError, check_choice, check_mass
 from galscale.model.card import Card, split_of
 from galscale.model.checkpoint import Checkpoint
 from galscale.model.inputs import choose_features, optional_features
-from galscale.pipeline.calibration import calibrated
 from galscale.pipeline.census import take_census
 from galscale.pipeline.cuts import completeness, known_features, select_galaxies
+from galscale.pipeline.generative_learning import learn_generative
 from galscale.pipeline.learning import Learned, Learner
 from galscale.pipeline.matching import Match
 from galscale.pipeline.model_output import ModelOutput
@@ -61,7 +61,7 @@ def train(
     halos: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
-    method: str = "paper",
+    method: str = "generative",
     seed: int = 0,
     features: str | Sequence[str] = "paper",
     mask_optional: bool = False,
@@ -79,6 +79,9 @@ def train(
 
     Parameters
     ----------
+    method
+        "generative" learns the distribution of the histories, and "paper" the papers' smooth
+        histories and Fourier corrections.
     seed
         Decides the splits, the sample, the first weights and the order of batches.
     features
@@ -96,7 +99,7 @@ def train(
     max_haloes
         Larger stores are sampled down to about this many, keeping the rare massive haloes.
     donors
-        The most training galaxies that the model keeps as donors, per mass bin and type.
+        The most training galaxies that the paper's method keeps as donors, per mass bin and type.
     """
     runner, path = Runner(**options), as_path(out)
     chosen = features if isinstance(features, str) else list(features)
@@ -124,7 +127,7 @@ def train(
         if output.finished:
             log.info("%s is already finished.", path)
         else:
-            runner.show(training_plan(data, max_haloes, epochs, donors, runner.block_size))
+            runner.show(training_plan(data, method, max_haloes, epochs, donors, runner.block_size))
         return path
 
     with output.held():
@@ -142,7 +145,7 @@ def train(
         inputs = {k: known_features(k, each, data.labels, inputs[k]) for k, each in by_type.items()}
         learn = Learner(
             labels=data.labels,
-            edges=data.boxes[0].grid.edges,
+            grid=data.boxes[0].grid,
             seed=settings.seed,
             epochs=settings.epochs,
             donors=settings.donors,
@@ -150,14 +153,14 @@ def train(
             checkpoint=output.checkpoint,
             runner=runner,
         )
-        learned = {kind: learn(kind, galaxies, inputs[kind]) for kind, galaxies in by_type.items()}
-        if matched:
-            learned = {k: calibrated(each, by_type[k], learn) for k, each in learned.items()}
+        if method == "paper":
+            learned = {k: learn(k, each, inputs[k], bool(matched)) for k, each in by_type.items()}
+        else:
+            learned = learn_generative(learn, by_type, inputs)
         card = _card(settings, data, inputs, learn.optional, complete, learned, records)
         card = replace(card, matched=matched.record() if matched else None)
-        predictors = {kind: each.predictor for kind, each in learned.items()}
-        profiles = training_profiles(data, by_type, counts, card, predictors)
-        output.save(card, predictors, profiles)
+        parts = {kind: each.part for kind, each in learned.items()}
+        output.save(card, parts, training_profiles(data, by_type, counts, card, parts))
     _report(path, card)
     return path
 
@@ -258,9 +261,10 @@ def _card(
 
 
 def _report(path: Path, card: Card) -> None:
+    of = "for the median of the draws" if card.is_generative else "before corrections"
     for kind in card.features:
         if (error := card.provenance[kind]["test_median_mass_error"]) is not None:
-            log.info(f"Held-out {kind}s: median |Δ log M*| = {error:.3f} dex before corrections.")
+            log.info(f"Held-out {kind}s: median |Δ log M*| = {error:.3f} dex {of}.")
     log.info(
         f"The training set is complete above a peak mass of {card.completeness_mass:.3g} Msun."
     )

@@ -11,6 +11,7 @@ _PROCESS_BYTES, _TENSORFLOW_BYTES = 3e8, 1.2e9
 _SAMPLE_COPIES = 3
 _SECONDS_TO_READ, _SECONDS_TO_LEARN = 5e-6, 2e-4  # a halo; a halo in one epoch of one network
 _SECONDS_TO_COMPILE = 8
+_GENERATIVE_BYTES, _GENERATIVE_SECONDS = 1e6, 1e-4  # a model; a halo in one epoch
 
 
 def _history_bytes(data: TrainingSet) -> int:
@@ -26,7 +27,7 @@ def _reading(data: TrainingSet, row_bytes: float, block_size: int) -> dict[str, 
 
 
 def training_plan(
-    data: TrainingSet, max_haloes: int, epochs: int, donors: int, block_size: int
+    data: TrainingSet, method: str, max_haloes: int, epochs: int, donors: int, block_size: int
 ) -> Plan:
     """If no network stops early."""
     count = min(max_haloes, sum(map(len, data.stores)))
@@ -36,9 +37,13 @@ def training_plan(
     driver = _TENSORFLOW_BYTES + _SAMPLE_COPIES * count * row_bytes
     seconds = 2 * learnt * epochs * _SECONDS_TO_LEARN + _NETWORKS * _SECONDS_TO_COMPILE
     kept = min(learnt, 2 * DONOR_BINS * donors)
+    stored, files = _NETWORKS * _NETWORK_BYTES + 0.8 * kept * _history_bytes(data), 6
+    if method == "generative":
+        seconds = learnt * epochs * _GENERATIVE_SECONDS + 2 * _SECONDS_TO_COMPILE
+        stored, files = _GENERATIVE_BYTES, 4
     return Plan(
-        bytes=_NETWORKS * _NETWORK_BYTES + 0.8 * kept * _history_bytes(data),
-        files=6,
+        bytes=stored,
+        files=files,
         # A checkpoint has the weights, the best weights and the optimiser's averages.
         scratch_bytes=count * row_bytes + 3 * _NETWORKS * _NETWORK_BYTES,
         worker_memory=reading["worker_memory"],

@@ -16,6 +16,7 @@ from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.model.card import TEST, TRAINING, split_of
 from galscale.model.folder import Model
+from galscale.model.recognition import fingerprints
 from galscale.model.resolution import Correction
 from galscale.pipeline.targets import FINAL_MASSES, correct_targets
 from galscale.schema import GALAXY_TYPES
@@ -23,8 +24,6 @@ from galscale.schema import GALAXY_TYPES
 SPLITS = ("auto", "held-out", "all")
 IDENTITY = ("halo_id", "host_id", "is_central", "peak_mass", *FINAL_MASSES)
 
-_FEWEST_BINS = 5  # with stars; simpler histories recur by chance
-_ROUNDED_BITS = 12
 _NEGLIGIBLE_SHARE = 0.05
 _UNSEEN_AT_95_PERCENT = 3  # the largest Poisson mean that gives 0 one time in twenty
 
@@ -41,14 +40,6 @@ _FINDINGS = {
     "unknown": "It is not possible to tell whether the model was trained on this store's galaxies: "
     "it has none of the model's donors, but has too few galaxies that could be one.",
 }
-
-
-def fingerprints(sfr_history: np.ndarray) -> np.ndarray:
-    """A hash of each history that rounding seldom changes, or 0 for one too simple to tell."""
-    bits = sfr_history.astype(np.float32).view(np.uint32) >> _ROUNDED_BITS
-    factors = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)
-    distinctive = np.count_nonzero(sfr_history, axis=1) >= min(_FEWEST_BINS, bits.shape[1])
-    return (bits @ factors) * distinctive
 
 
 @dataclass(frozen=True)
@@ -69,12 +60,6 @@ class Population:
         return split_of(columns, self.model.card.seed) == split
 
     @cached_property
-    def donors(self) -> np.ndarray:
-        """Their fingerprints."""
-        histories = [each.corrections["donors"][:, 0] for each in self.model.predictors.values()]
-        return np.setdiff1d(fingerprints(np.concatenate(histories)), np.zeros(1, np.uint64))
-
-    @cached_property
     def corrections(self) -> list[dict[str, Correction]]:
         """What training may have done to this store's galaxies. The first is nothing."""
         records = self.model.card.resolution_corrections
@@ -89,7 +74,7 @@ class Population:
             rows = _of_types(columns, list(by_type))
             targets = correct_targets({"sfr_history": sfr[rows]}, take(columns, rows), by_type)
             sfr[rows] = targets["sfr_history"]
-        return np.isin(fingerprints(sfr), self.donors)
+        return np.isin(fingerprints(sfr), self.model.fingerprints)
 
     def census(self, rows: slice) -> Summary:
         columns = self.store.read([*IDENTITY, "sfr_history"], rows)
@@ -198,7 +183,7 @@ def _identify(population: Population, counts: Summary) -> tuple[str, int]:
     if not counts["training"]:  # selected by split, and the validation split has no donors
         return "unknown", 0
     trained = sum(card.provenance[kind]["galaxies"]["training"] for kind in card.features)
-    unseen = _UNSEEN_AT_95_PERCENT * trained / max(len(population.donors), 1)
+    unseen = _UNSEEN_AT_95_PERCENT * trained / max(len(population.model.fingerprints), 1)
     all_synthetic = set(card.provenance["source_formats"]) == {"synthetic"}
     unlike = not card.synthetic if store.attrs["synthetic"] else all_synthetic
     return "another store" if unlike or unseen <= _NEGLIGIBLE_SHARE * len(store) else "unknown", 0

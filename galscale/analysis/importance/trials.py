@@ -115,8 +115,8 @@ class _Try:
         return inputs
 
     def _retrained(self, trial: Trial, galaxies: Columns) -> tuple[Encoder, Network, list[float]]:
-        from galscale.model.fitting import Examples, Trainer, use_one_thread
-        from galscale.model.network import build_network, build_reduced
+        from galscale.model.fitting import Examples, LeastSquares, Trainer, use_one_thread
+        from galscale.model.network import build_network, build_reduced, describe_network
 
         use_one_thread()
         study, rows = self.study, split_rows(galaxies)
@@ -132,14 +132,16 @@ class _Try:
 
         seed = int(keyed_uniform(np.array([trial.run]), "retraining", study.seed)[0] * 2**20)
         build = build_network if trial.network == FULL else build_reduced
-        best, losses = Trainer.shared(build(training.shapes, scores[0].shape[1], seed)).fit(
+        network = build(training.shapes, scores[0].shape[1], seed)
+        best, losses = Trainer.shared(network, LeastSquares()).fit(
             training,
             validation,
             epochs=study.epochs,
             seed=seed,
             checkpoint=self.checkpoints(f"{trial.key}-epoch"),
         )
-        return encoder, Network(best, transform), losses
+        network.set_weights(best)
+        return encoder, Network(describe_network(network), transform), losses
 
 
 def run_trials(

@@ -1,0 +1,1 @@
+"""The generative method: both histories are drawn from their distribution, given the halo."""
