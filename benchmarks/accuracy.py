@@ -12,12 +12,15 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
 
 import galscale
-from galscale.analysis.evaluation.overview import score_cells
 from galscale.analysis.evaluation.quantities import summaries
+from galscale.analysis.evaluation.tables import score_cells
+from galscale.model.folder import PACKAGED
 
 TNG_BINS = ((3e11, 1e12), (1e12, 3e12), (3e12, 1e13))
+DRAWS = 15
 
 
 def formed_mass_and_age(galaxies):
@@ -42,17 +45,25 @@ def against_tng100(galaxies, data):
     }
 
 
-def history_gain(halos, is_central):
-    """Median errors (log M*, age) of a fit to final mass, of the starter, and after shuffling."""
+def best_guess(halos, model):
+    """Of `formed_mass_and_age`: the smooth prediction's, or the median of some draws."""
+    count = DRAWS if galscale.load_model(model).card.is_generative else 1
+    each = (galscale.predict(halos, model, realisation=number) for number in range(count))
+    return np.median([formed_mass_and_age(galaxies) for galaxies in each], axis=0)
+
+
+def history_gain(halos, is_central, model):
+    """Median errors (log M*, age) of a fit to final mass, of the model, and after shuffling."""
     halos = halos.isel(halo=halos.is_central.values == is_central).sortby("subhalo_mass")
     true, mass = np.array(formed_mass_and_age(halos)), np.log10(halos.subhalo_mass.values)[:, None]
     fitted, scored = slice(0, None, 2), slice(1, None, 2)
     regressor = HistGradientBoostingRegressor(loss="absolute_error", random_state=0)
-    mass_only = [regressor.fit(mass[fitted], each[fitted]).predict(mass) for each in true]
-    network = np.array(formed_mass_and_age(galscale.predict(halos, "starter")))
+    with threadpool_limits(1):  # threads only slow a fit this small
+        mass_only = [regressor.fit(mass[fitted], each[fitted]).predict(mass) for each in true]
+    network = best_guess(halos, model)
     # Rows are in order of mass, so this gives each halo the history of the next heaviest.
     swapped = halos.isel(halo=np.minimum(np.arange(len(mass)) ^ 1, len(mass) - 1))
-    shuffled = np.array(formed_mass_and_age(galscale.predict(swapped, "starter")))
+    shuffled = best_guess(swapped, model)
     estimates = {"final mass": mass_only, "network": network, "shuffled": shuffled}
     return {name: np.median(np.abs(e - true)[:, scored], axis=1) for name, e in estimates.items()}
 
@@ -74,22 +85,30 @@ def print_scores(metrics):
     for kind, count in metrics["scored"]["galaxies"].items():
         print(f"{count:,} {kind}s")
         found = metrics[kind]
-        rows = found["scores"] | {"noise floor": found["noise_floor"]} | found["ablations"]
+        rows = found["scores"] | {"noise floor": found["noise_floor"]} | found.get("ablations", {})
         for name, row in rows.items():
             print("|", " | ".join([name, *(cell or "" for cell in score_cells(row))]), "|")
+        if draws := found.get("draws"):
+            covered = (f"{n} {each['true']['value']:.1%}" for n, each in draws["coverage"].items())
+            error = draws["mass_error"]["value"]
+            print(f"The median of the draws is off by {error:.3f} dex. In range:", *covered)
 
 
 def main(data, folder):
     trees = data / "trees" / "gadget4_L20_n56"
-    path = galscale.run(trees, folder / "gadget4", model="starter", progress=False)
-    for (low, high), (ours, tng) in against_tng100(galscale.open(path).load(), data).items():
-        print(f"| {low:.0e} to {high:.0e} | {ours:.2f} | {tng:.2f} |")
-    halos = galscale.open(galscale.synth(folder / "half", count=50_000, seed=77, progress=False))
-    for kind in ("centrals", "satellites"):
-        for name, (mass, age) in history_gain(halos.load(), kind == "centrals").items():
-            print(f"| {kind} | {name} | {mass:.3f} | {age:.2f} |")
+    half = galscale.synth(folder / "half", count=50_000, seed=77, progress=False)
+    halos = galscale.open(half).load()
     fresh = galscale.synth(folder / "fresh.zarr", count=100_000, seed=77, progress=False)
-    print_scores(evaluated(fresh, "starter", folder / "synthetic"))
+    for model in PACKAGED:
+        print(f"\n{model}")
+        path = galscale.run(trees, folder / f"gadget4-{model}", model=model, progress=False)
+        for (low, high), (ours, tng) in against_tng100(galscale.open(path).load(), data).items():
+            print(f"| {low:.0e} to {high:.0e} | {ours:.2f} | {tng:.2f} |")
+        for kind in ("centrals", "satellites"):
+            for name, (mass, age) in history_gain(halos, kind == "centrals", model).items():
+                print(f"| {kind} | {name} | {mass:.3f} | {age:.2f} |")
+        print_scores(evaluated(fresh, model, folder / f"synthetic-{model}"))
+    print("\nThe paper's method on Illustris-1")
     print_scores(illustris(data, folder))
 
 

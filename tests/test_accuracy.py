@@ -1,4 +1,4 @@
-"""The starter model on real trees and fresh synthetic ones, and the paper's method on Illustris."""
+"""The packaged models on real trees and synthetic ones, and the paper's method on Illustris."""
 
 import numpy as np
 import pytest
@@ -8,15 +8,18 @@ from benchmarks.accuracy import against_tng100, history_gain, illustris
 from tests.helpers import MULTIFILE, ingested, loaded
 
 
+@pytest.fixture(scope="module", params=["starter", "starter-paper"])
+def model(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def example(example_halos, tmp_path_factory):
-    return loaded(
-        galscale.paint(example_halos, tmp_path_factory.mktemp("a") / "g", model="starter")
-    )
+def example(example_halos, model, tmp_path_factory):
+    return loaded(galscale.paint(example_halos, tmp_path_factory.mktemp("a") / "g", model=model))
 
 
-def test_real_trees_give_physical_galaxies(example, tmp_path):
-    for galaxies in (example, loaded(galscale.run(MULTIFILE, tmp_path, model="starter"))):
+def test_real_trees_give_physical_galaxies(example, model, tmp_path):
+    for galaxies in (example, loaded(galscale.run(MULTIFILE, tmp_path, model=model))):
         assert all(np.isfinite(values).all() for values in galaxies.data_vars.values())
         assert (galaxies.sfr_history >= 0).all()
         # Within the cosmic baryon share, unless the branch was lost before its true peak.
@@ -37,22 +40,22 @@ def test_centrals_have_tng100s_stellar_masses(example, reference_data):
         assert abs(ours - tng) < 0.2
 
 
-def test_the_starter_needs_only_the_subhalos_mass_history(example, example_halos, tmp_path):
+def test_the_starter_needs_only_the_subhalos_mass_history(example, example_halos, model, tmp_path):
     halos = loaded(example_halos)
     arrays = {
         name: halos[name].values for name in ("halo_id", "is_central", "subhalo_mass_history")
     }
     arrays |= {"redshift": 1 / np.array(halos.attrs["scale_factors"][1:]) - 1}
     ingested(arrays | {"hubble": 0.6774, "omega_matter": 0.3089}, tmp_path)
-    bare = loaded(galscale.paint(tmp_path / "halos.zarr", tmp_path / "g", model="starter"))
+    bare = loaded(galscale.paint(tmp_path / "halos.zarr", tmp_path / "g", model=model))
     change = np.log10(bare.stellar_mass / example.stellar_mass)
     assert abs(change.median()) < 0.05
     assert np.abs(change).median() < 0.1
 
 
 @pytest.mark.parametrize("is_central", [True, False])
-def test_the_starter_uses_the_histories(is_central, synthetic_halos):
-    errors = history_gain(loaded(synthetic_halos), is_central)
+def test_the_starter_uses_the_histories(is_central, synthetic_halos, model):
+    errors = history_gain(loaded(synthetic_halos), is_central, model)
     assert (errors["network"] < 0.9 * errors["final mass"]).all()
     assert (errors["shuffled"] > errors["final mass"]).all()
 

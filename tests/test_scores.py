@@ -11,6 +11,7 @@ from benchmarks.evaluation import halves_auc
 from galscale.analysis.evaluation import curves, scores
 from galscale.analysis.evaluation.histories import phase_agreement
 from galscale.analysis.evaluation.quantities import formation_time, quenched, summaries
+from galscale.analysis.evaluation.ranges import inside
 
 # Rounded, so that there are ties.
 WEIGHTED = st.lists(
@@ -46,8 +47,33 @@ def test_a_planted_shift_and_its_error_are_recovered():
     assert found["mass_bias"]["value"] == pytest.approx(1, abs=0.1)
     # A median's error is √(π/2) σ/√n, and two unit Gaussians one apart have an AUC of Φ(1/√2).
     assert found["mass_bias"]["error"] == pytest.approx(np.sqrt(np.pi / 2000), rel=0.3)
+    mean = found["mass_mean_bias"]
+    assert mean["value"] == pytest.approx(np.mean(other["log_mass"] - true["log_mass"]))
+    assert mean["error"] == pytest.approx(np.sqrt(2 / 2000), rel=0.3)
     assert found["distances"]["log_mass"]["value"] == pytest.approx(1, abs=0.08)
     assert found["auc"]["value"] == pytest.approx(stats.norm.cdf(0.5**0.5), abs=0.04)
+
+
+def test_the_classifier_sees_halo_masses_and_the_metals_of_bins_with_stars():
+    true, hosts = gaussian_galaxies(400, 0), np.arange(400)
+    stars, same = true["sfr_history"] > 0, np.ones(400)
+    true |= {"metallicity_history": np.ones((400, 2)), "metallicity": same}
+
+    def auc(change, halo_masses=()):
+        return scores.Scorer(true, hosts, 0, halo_masses)(true | change)["auc"]["value"]
+
+    misplaced = {"log_mass": true["log_mass"][::-1]}
+    assert auc(misplaced) < 0.6 < 0.85 < auc(misplaced, [true["log_mass"]])
+    assert auc({"metallicity_history": 1.0 + stars}) > 0.85
+    assert auc({"metallicity_history": 1.0 + ~stars}) == pytest.approx(0.5)
+
+
+def test_a_range_holds_its_ends_and_a_galaxy_without_one_is_left_out():
+    ranges = np.array(
+        [[1, 2, 3], [1, 2, 3], [0, 0, 0], [0, 0, 0], [-20, -19, np.inf], [np.nan] * 3]
+    )
+    found = inside(np.array([2.5, 3.1, 0, 1e-9, np.inf, 2]), ranges)
+    np.testing.assert_array_equal(found, [1, 0, 1, 0, 1, np.nan])
 
 
 def test_galaxies_of_one_host_do_not_count_as_independent():

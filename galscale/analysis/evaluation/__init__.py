@@ -8,9 +8,12 @@ from galscale.analysis.evaluation import (
     ablations,
     haloes,
     histories,
+    inputs,
     light,
     overview,
+    ranges,
     relations,
+    residuals,
 )
 from galscale.analysis.evaluation.comparison import compare, light_table
 from galscale.analysis.evaluation.membership import SPLITS, Population, find_membership
@@ -25,7 +28,10 @@ from galscale.pipeline.compatibility import check_fit
 from galscale.pipeline.description import describe_store, feature_labels
 
 _FEWEST_ASKED, _MOST_ASKED = 100, 2_000_000
-_SECTIONS = (overview.scores, relations.write, histories.write, light.write, ablations.write)
+_SECTIONS = {
+    "generative": (overview, ranges, relations, histories, light),
+    "paper": (overview, relations, histories, light, residuals, ablations),
+}
 
 
 def evaluate(
@@ -45,7 +51,7 @@ def evaluate(
     Parameters
     ----------
     model
-        A model folder, or "starter", which is trained on synthetic data.
+        A model folder, or "starter" or "starter-paper", which are trained on synthetic data.
     split
         "auto": the held-out split if the model may have been trained on this store, and else all
         its galaxies. Or "held-out", or "all".
@@ -95,13 +101,14 @@ def evaluate(
 
     with runner:
         membership = find_membership(population, split, runner)
-        sample = draw_sample(population, membership, max_galaxies, seed, runner)
+        sample = draw_sample(population, membership, table, max_galaxies, seed, runner)
     comparisons = compare(sample, table, seed)
     with report:
-        overview.inputs(report, sample, comparisons, table)
-        with runner.bar("report", len(_SECTIONS), "section") as bar:
-            for write in _SECTIONS:
-                write(report, comparisons)
+        inputs.write(report, sample, comparisons, table)
+        sections = _SECTIONS[trained.card.method]
+        with runner.bar("report", len(sections), "section") as bar:
+            for section in sections:
+                section.write(report, comparisons)
                 bar.update()
         haloes.features(report, comparisons)
         haloes.resolution(report, trained.card)

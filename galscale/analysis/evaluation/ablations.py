@@ -4,32 +4,26 @@ from typing import Any
 
 import numpy as np
 
+from galscale.analysis.arithmetic import log10
 from galscale.analysis.evaluation.comparison import Comparison, stellar_mass_bins
 from galscale.analysis.evaluation.curves import Curve
 from galscale.analysis.evaluation.histories import mean_history
 from galscale.analysis.evaluation.light import WAVELENGTH, stacked_spectrum
-from galscale.analysis.evaluation.overview import (
-    distribution,
-    metrics_of,
-    number,
-    score_table,
-    with_error,
-)
+from galscale.analysis.evaluation.overview import distribution
 from galscale.analysis.evaluation.panels import Lines, show
-from galscale.analysis.evaluation.quantities import log10, quenched
+from galscale.analysis.evaluation.quantities import quenched
 from galscale.analysis.evaluation.relations import (
     mass_scatter,
     metallicity_scatter,
     quenched_fraction,
 )
+from galscale.analysis.evaluation.tables import metrics_of, number, score_table, with_error
 from galscale.analysis.report import Report
 from galscale.columns import Columns
 from galscale.schema import HISTORIES
 
 
 def write(report: Report, comparisons: list[Comparison]) -> None:
-    if not comparisons[0].cases:
-        return
     report.section("Ablations")
     report.paragraph(
         "Case I keeps only the filter on negative values, and has no normalisation. Case II has "
@@ -55,8 +49,8 @@ def write(report: Report, comparisons: list[Comparison]) -> None:
 
 
 def _series(comparison: Comparison) -> dict[str, Columns]:
-    *_, (name, whole) = comparison.stages.items()
-    return {"true": comparison.true, name: whole, **comparison.cases}
+    last = comparison.last_stage
+    return {"true": comparison.true, last: comparison.stages[last], **comparison.cases}
 
 
 def _symptoms(comparison: Comparison, galaxies: Columns) -> dict[str, Any]:

@@ -9,7 +9,6 @@ import numpy as np
 from galscale.analysis.evaluation.quantities import photometry, summaries
 from galscale.analysis.evaluation.sample import Sample
 from galscale.analysis.evaluation.scores import Scorer
-from galscale.analysis.evaluation.stages import CASES, MODEL_STAGES
 from galscale.columns import Columns, take
 from galscale.engine.manifest import MAIN, read_manifest
 from galscale.errors import GalscaleError
@@ -42,7 +41,8 @@ class Comparison:
     """The model's galaxies. The last are the ones that a catalogue gets."""
     cases: dict[str, Columns]
     """Those with parts of the method switched off."""
-    network_amplitudes: Columns
+    painted: Columns
+    """With the amplitude network's output, or the percentiles of many draws."""
     volume: float | None
     """The Mpc³ that the sample stands for, if it is from a whole box."""
     table: LightTable
@@ -57,6 +57,22 @@ class Comparison:
         return {"true": self.true, **self.stages}
 
     @property
+    def first_stage(self) -> str:
+        return next(iter(self.stages))
+
+    @property
+    def last_stage(self) -> str:
+        return list(self.stages)[-1]
+
+    @property
+    def ranges(self) -> str:
+        """For a caption."""
+        return (
+            "The 15th to 85th percentiles are shaded for the true galaxies, and thin lines for the "
+            f"{self.last_stage} ones."
+        )
+
+    @property
     def title(self) -> str:
         return f"{self.kind.capitalize()}s"
 
@@ -66,7 +82,9 @@ class Comparison:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.true, self.haloes.get("host_id", self.haloes["halo_id"]), self.seed)
+        haloes = self.haloes
+        masses = [haloes[name] for name in ("subhalo_mass", "peak_mass")]
+        return Scorer(self.true, haloes.get("host_id", haloes["halo_id"]), self.seed, masses)
 
 
 def mass_bins(log_mass: np.ndarray, edges: tuple[float, ...], name: str) -> dict[str, np.ndarray]:
@@ -111,15 +129,15 @@ def compare(sample: Sample, table: LightTable, seed: int) -> list[Comparison]:
 def _comparison(
     sample: Sample, kind: str, rows: np.ndarray, table: LightTable, seed: int
 ) -> Comparison:
-    haloes, predicted = take(sample.haloes, rows), take(sample.predicted, rows)
+    haloes, painted = take(sample.haloes, rows), take(sample.painted, rows)
 
     def measured(histories: Columns) -> Columns:
         return histories | summaries(histories, table.time_edges) | photometry(histories, table)
 
-    made = {
-        variant: measured(sample.painter.histories(predicted, variant, sample.sums))
-        for variant in {*MODEL_STAGES.values(), *CASES.values()}
-    }
+    stages, cases = (
+        {name: measured(histories) for name, histories in sets.items()}
+        for sets in sample.painter.sets(painted, sample.sums)
+    )
     grouped = kind == "central" and "host_mass" in haloes
     mass = "host_mass" if grouped else "subhalo_mass"
     return Comparison(
@@ -127,9 +145,9 @@ def _comparison(
         haloes=haloes | {"log_mass": log_final_mass(haloes, mass, np.arange(len(rows)))},
         halo_mass_name="group" if grouped else "subhalo",
         true=measured(take(sample.true, rows)),
-        stages={name: made[variant] for name, variant in MODEL_STAGES.items()},
-        cases={name: made[variant] for name, variant in CASES.items()},
-        network_amplitudes={n: v for n, v in predicted.items() if n.endswith("_amplitude")},
+        stages=stages,
+        cases=cases,
+        painted=painted,
         volume=_volume(sample),
         table=table,
         seed=seed,

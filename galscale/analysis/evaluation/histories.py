@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from galscale.analysis.arithmetic import log10, ratio
 from galscale.analysis.evaluation import curves
 from galscale.analysis.evaluation.comparison import FEWEST_IN_BIN, Comparison, stellar_mass_bins
 from galscale.analysis.evaluation.curves import Curve
-from galscale.analysis.evaluation.overview import metrics_of
 from galscale.analysis.evaluation.panels import Lines, Map, density, show
 from galscale.analysis.evaluation.published import halo_mass_bins
-from galscale.analysis.evaluation.quantities import LABELS, amplitudes, log10, ratio
-from galscale.analysis.evaluation.relations import RANGES
+from galscale.analysis.evaluation.quantities import LABELS, amplitudes
+from galscale.analysis.evaluation.tables import metrics_of
 from galscale.analysis.report import Report
 from galscale.columns import Columns
 from galscale.pipeline.galaxies import AMPLITUDES
@@ -33,6 +33,7 @@ def frequencies(edges: np.ndarray) -> np.ndarray:
 
 def write(report: Report, comparisons: list[Comparison]) -> None:
     histories = [name for name in HISTORIES if name in comparisons[0].true]
+    ranges, first = comparisons[0].ranges, comparisons[0].first_stage
     report.section("Histories")
     for name in histories:
         rows = (
@@ -42,7 +43,7 @@ def write(report: Report, comparisons: list[Comparison]) -> None:
             ]
             for each in comparisons
         )
-        caption = f"Mean {_NAMES[name]} histories, in bins of halo mass. {RANGES}"
+        caption = f"Mean {_NAMES[name]} histories, in bins of halo mass. {ranges}"
         show(report, f"mean_{name}", rows, caption)
     for name in histories:
         caption = f"Random {_NAMES[name]} histories, by halo_id and, in brackets, true log M*."
@@ -57,14 +58,14 @@ def write(report: Report, comparisons: list[Comparison]) -> None:
             f"amplitudes_{name}",
             (_amplitudes(each, name) for each in comparisons),
             f"The mean Fourier amplitudes of the {_NAMES[name]} histories, each over its mode 0. "
-            f"{RANGES}",
+            f"{ranges}",
         )
     show(
         report,
         "phases",
         [_phases(report, each) for each in comparisons],
-        "The phases of the star formation histories, true and as the network predicts them, at "
-        "three periods. A perfect prediction would fill the diagonal.",
+        f"The phases of the true and the {first} star formation histories, at three periods. They "
+        "gather on the diagonal as far as the model can tell them from the halo.",
     )
     show(
         report,
@@ -83,7 +84,7 @@ def mean_history(
         # A galaxy without stars has a rate, of 0, but no metallicity.
         known = rows if name == "sfr_history" else rows[np.isfinite(galaxies["log_mass"][rows])]
         found[label] = curves.stack(times, galaxies[name][known] / _UNITS[name], mean=True)
-    return Lines(title, _TIME, LABELS[name], found, outlined=list(comparison.stages)[-1])
+    return Lines(title, _TIME, LABELS[name], found, outlined=comparison.last_stage)
 
 
 def _samples(comparison: Comparison, name: str) -> list[Lines]:
@@ -116,23 +117,19 @@ def _amplitudes(comparison: Comparison, name: str) -> list[Lines]:
     for series, galaxies in comparison.series.items():
         for label, rows in stellar_mass_bins(galaxies).items():
             add(series, label, amplitudes(galaxies[name][rows[:STACKED]]))
-    if (network := comparison.network_amplitudes.get(AMPLITUDES[name])) is not None:
-        for label, rows in stellar_mass_bins(_first_stage(comparison)).items():
+    if (network := comparison.painted.get(AMPLITUDES[name])) is not None:
+        for label, rows in stellar_mass_bins(comparison.stages[comparison.first_stage]).items():
             add("amplitude network", label, network[rows[:STACKED]])
-    ylabel, last = "log relative amplitude", list(comparison.stages)[-1]
+    ylabel, last = "log relative amplitude", comparison.last_stage
     return [
         Lines(f"{comparison.title}, {label}", FREQUENCY, ylabel, each, outlined=last)
         for label, each in found.items()
     ]
 
 
-def _first_stage(comparison: Comparison) -> Columns:
-    return next(iter(comparison.stages.values()))
-
-
 def _phase_pairs(comparison: Comparison, rows: np.ndarray) -> list[np.ndarray]:
     """(galaxy, mode) of the truth and of the first stage, where both have stars."""
-    sets = (comparison.true, _first_stage(comparison))
+    sets = (comparison.true, comparison.stages[comparison.first_stage])
     rows = rows[np.isfinite(sets[0]["log_mass"] + sets[1]["log_mass"])[rows]]
     # The corrections paper writes a mode as A exp(−iθ).
     return [-np.angle(np.fft.rfft(each["sfr_history"][rows])) % (2 * np.pi) for each in sets]
@@ -158,7 +155,7 @@ def _phases(report: Report, comparison: Comparison) -> list[Map]:
         "value": agreement[1:],
     }
     edges = np.linspace(0, 2 * np.pi, int(np.clip(len(true) ** 0.5, 8, 48)) + 1)
-    stage = next(iter(comparison.stages)).capitalize()
+    stage = comparison.first_stage.capitalize()
     return [
         density(
             (

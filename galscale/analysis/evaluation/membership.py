@@ -1,7 +1,7 @@
 """Whether a model was trained on a store's galaxies, and so which of them may be scored.
 
 A whole store is known by its digest. A selection, or the same source ingested again, is known by
-the model's donors, which are the true histories of a random share of its training galaxies.
+the model's fingerprints, which are of the histories of a random share of its training galaxies.
 """
 
 from dataclasses import dataclass
@@ -36,9 +36,9 @@ _FINDINGS = {
     "held-out selection": "All of this store's galaxies fall in the held-out split, as in a "
     "selection made with galscale.held_out.",
     "another store": "This is not one of the model's training stores, and has none of the "
-    "training galaxies that the model keeps as donors.",
+    "training galaxies that the model can recognise.",
     "unknown": "It is not possible to tell whether the model was trained on this store's galaxies: "
-    "it has none of the model's donors, but has too few galaxies that could be one.",
+    "the model recognises none of them, but they are too few to rule it out.",
 }
 
 
@@ -68,7 +68,7 @@ class Population:
             for record in records
         ]
 
-    def is_donor(self, columns: Columns, correction: int) -> np.ndarray:
+    def is_known(self, columns: Columns, correction: int) -> np.ndarray:
         sfr = columns["sfr_history"].copy()
         if by_type := self.corrections[correction]:
             rows = _of_types(columns, list(by_type))
@@ -80,16 +80,16 @@ class Population:
         columns = self.store.read([*IDENTITY, "sfr_history"], rows)
         painted, training = self.painted(columns), self.in_split(columns, TRAINING)
         held_out = self.in_split(columns, TEST)
-        donors = np.array([self.is_donor(columns, n) for n in range(len(self.corrections))])
+        known = np.array([self.is_known(columns, n) for n in range(len(self.corrections))])
         members = {
             "painted": painted,
             "held_out": held_out,
             "training": training,
             "painted_held_out": painted & held_out,
             "other_type": ~self._known_type(columns),
-            "donors": donors,
-            "painted_donors": donors & painted,
-            "misplaced_donors": donors & ~training,
+            "known": known,
+            "painted_known": known & painted,
+            "misplaced_known": known & ~training,
         }
         return {name: each.sum(axis=-1) for name, each in members.items()}
 
@@ -102,7 +102,7 @@ def _of_types(columns: Columns, kinds: list[str]) -> np.ndarray:
 class Membership:
     finding: str
     scored: str
-    """Which galaxies: "held-out", "all", or "all but donors"."""
+    """Which galaxies: "held-out", "all", or "all but known"."""
     correction: int
     """Which of `Population.corrections` the truth takes."""
     painted: int
@@ -115,7 +115,7 @@ class Membership:
     def includes_training(self) -> bool | None:
         """Whether training galaxies are scored, or None if that is not known."""
         if self.finding == "renumbered":
-            return None if self.scored == "all but donors" else True
+            return None if self.scored == "all but known" else True
         if self.scored == "held-out" or self.finding in ("another store", "held-out selection"):
             return False
         return None if self.finding == "unknown" else True
@@ -125,7 +125,7 @@ class Membership:
         scored = {
             "held-out": "Only the held-out split is scored",
             "all": "No split is left out",
-            "all but donors": "Those that the model keeps as donors are left out",
+            "all but known": "Those that the model recognises are left out",
         }[self.scored]
         caveat = {
             False: ".",
@@ -137,8 +137,8 @@ class Membership:
     def allows(self, columns: Columns, population: Population) -> np.ndarray:
         if self.scored == "held-out":
             return population.in_split(columns, TEST)
-        if self.scored == "all but donors":
-            return ~population.is_donor(columns, self.correction)
+        if self.scored == "all but known":
+            return ~population.is_known(columns, self.correction)
         return np.ones(len(columns["halo_id"]), bool)
 
 
@@ -157,12 +157,12 @@ def find_membership(population: Population, split: str, runner: Runner) -> Membe
     scored = split
     if split == "auto":
         # The held-out split is a fair sample of any store, so it also serves where we cannot tell.
-        choices = {"another store": "all", "renumbered": "all but donors"}
+        choices = {"another store": "all", "renumbered": "all but known"}
         scored = choices.get(finding, "held-out")
     candidates = {
         "held-out": counts["painted_held_out"],
         "all": counts["painted"],
-        "all but donors": counts["painted"] - counts["painted_donors"][correction],
+        "all but known": counts["painted"] - counts["painted_known"][correction],
     }[scored]
     painted, other_type = int(counts["painted"]), int(counts["other_type"])
     return Membership(finding, scored, correction, painted, int(candidates), other_type)
@@ -175,12 +175,12 @@ def _identify(population: Population, counts: Summary) -> tuple[str, int]:
     if (digest := store.digest) in digests:
         corrected = [digests[record["store_number"]] for record in card.resolution_corrections]
         return "training store", corrected.index(digest) + 1 if digest in corrected else 0
-    if counts["donors"][correction := int(counts["donors"].argmax())]:
-        misplaced = counts["misplaced_donors"][correction]
+    if counts["known"][correction := int(counts["known"].argmax())]:
+        misplaced = counts["misplaced_known"][correction]
         return "renumbered" if misplaced else "shared galaxies", correction
     if counts["held_out"] == len(store):
         return "held-out selection", 0
-    if not counts["training"]:  # selected by split, and the validation split has no donors
+    if not counts["training"]:  # selected by split, and the validation split has no fingerprints
         return "unknown", 0
     trained = sum(card.provenance[kind]["galaxies"]["training"] for kind in card.features)
     unseen = _UNSEEN_AT_95_PERCENT * trained / max(len(population.model.fingerprints), 1)

@@ -11,6 +11,7 @@ import numpy as np
 
 from galscale.analysis import style
 from galscale.analysis.evaluation.curves import Curve
+from galscale.analysis.evaluation.painters import DRAWN
 from galscale.analysis.report import Report
 from galscale.schema import STAGES
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_USUAL_LOOKS = {name: number for number, name in enumerate(("true", *STAGES))} | {
+    DRAWN: len(STAGES)
+}
 _MOST_TICKS = 5
 _FEW_POINTS = 4  # a line this short needs markers to be seen
 
@@ -101,6 +105,8 @@ def density(
 
 def show(report: Report, name: str, rows: Iterable[Iterable[Lines | Map]], caption: str) -> None:
     """Add a figure to the page, and its curves to the metrics."""
+    from matplotlib import rc_context
+
     kept = [[panel for panel in row if not panel.is_empty()] for row in rows]
     if not (kept := [row for row in kept if row]):
         return
@@ -119,14 +125,16 @@ def show(report: Report, name: str, rows: Iterable[Iterable[Lines | Map]], capti
         figure.colorbar(grid[0].images[0], cax=grid[-1], label=panels[0].meaning)
     elif len(looks) > 1:
         _legend(figure, looks)
-    report.figure(name, figure, caption)
+    # The PDF backend reads this PostScript setting, and would otherwise subset each font twice.
+    with rc_context({"ps.fonttype": 42}):
+        report.figure(name, figure, caption)
     if lines:
         report.metrics.setdefault("figures", {})[name] = [_numbers(panel) for panel in lines]
 
 
 def _looks(names: list[str]) -> dict[str, int]:
     """The truth and the stages look the same in every figure. Others take what is left."""
-    usual = {name: number for number, name in enumerate(("true", *STAGES)) if name in names}
+    usual = {name: number for name, number in _USUAL_LOOKS.items() if name in names}
     free = (number for number in itertools.count() if number not in usual.values())
     return {name: usual[name] if name in usual else next(free) for name in dict.fromkeys(names)}
 

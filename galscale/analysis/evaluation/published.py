@@ -11,7 +11,7 @@ from galscale.analysis.evaluation.comparison import (
     Comparison,
     mass_bins,
 )
-from galscale.analysis.evaluation.overview import metrics_of
+from galscale.analysis.evaluation.tables import metrics_of
 from galscale.analysis.report import Report
 from galscale.columns import Columns
 
@@ -108,6 +108,6 @@ def _table(
         ["", "True galaxies", *values, *(f"TNG {name}" for name in _PUBLISHED_SERIES)],
         rows,
         f"{comparison.title}: {what}. The TNG columns are Table {number} of the corrections paper, "
-        "for galaxies above 1e9 Msun. Wide bins depend on the sample, so compare each set of "
-        "columns with its own truth.",
+        "for its own method and galaxies above 1e9 Msun. Wide bins depend on the sample, so "
+        "compare each set of columns with its own truth.",
     )

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from galscale.analysis.arithmetic import log10, ratio
 from galscale.columns import Columns
 from galscale.engine.passes import blocks
 from galscale.light import LightTable
@@ -31,16 +32,6 @@ LABELS = {
 _RECENT = 1.0  # Gyr
 _LEAST_SSFR, _LEAST_POWER = 1e-13, 1e-12
 _SPECTRA_AT_ONCE = 4096
-
-
-def log10(values: np.ndarray) -> np.ndarray:
-    """NaN where there is none."""
-    return np.log10(np.where(values > 0, values, np.nan))
-
-
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """NaN where `bottom` is not positive."""
-    return top / np.where(bottom > 0, bottom, np.nan)
 
 
 def amplitudes(history: np.ndarray) -> np.ndarray:

@@ -4,23 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from galscale.analysis.arithmetic import log10, ratio
 from galscale.analysis.evaluation import curves, published
 from galscale.analysis.evaluation.comparison import Comparison
 from galscale.analysis.evaluation.curves import Curve
-from galscale.analysis.evaluation.overview import metrics_of
 from galscale.analysis.evaluation.panels import Lines, Map, show
-from galscale.analysis.evaluation.quantities import (
-    LABELS,
-    QUENCHED_LOG_SSFR,
-    log10,
-    quenched,
-    ratio,
-)
+from galscale.analysis.evaluation.quantities import LABELS, QUENCHED_LOG_SSFR, quenched
+from galscale.analysis.evaluation.tables import metrics_of
 from galscale.analysis.report import Report
 from galscale.columns import Columns
 from galscale.timegrid import bin_centres
 
-RANGES = "The 15th to 85th percentiles are shaded for the truth, and thin lines for the last stage."
 _FEWEST_IN_CELL = 2
 
 Summarise = Callable[[np.ndarray, np.ndarray, np.ndarray], Curve]
@@ -46,7 +40,7 @@ def relation(
         for name, galaxies in (series or comparison.series).items()
     }
     xlabel = comparison.halo_mass_label if by_halo else LABELS["log_mass"]
-    last = list(comparison.stages)[-1] if summarise is not curves.fractions else None
+    last = comparison.last_stage if summarise is not curves.fractions else None
     return Lines(comparison.title, xlabel, ylabel or LABELS[str(values)], found, outlined=last)
 
 
@@ -64,6 +58,7 @@ def mass_scatter(comparison: Comparison, series: dict[str, Columns] | None = Non
 
 
 def write(report: Report, comparisons: list[Comparison]) -> None:
+    ranges = comparisons[0].ranges
     report.section("Stellar mass")
     show(
         report,
@@ -73,7 +68,7 @@ def write(report: Report, comparisons: list[Comparison]) -> None:
             for each in comparisons
         ),
         f"The median stellar mass at each halo mass, its standard deviation, and the mass function "
-        f"of the scored haloes' galaxies, which the cut on haloes bends at low mass. {RANGES}",
+        f"of the scored haloes' galaxies, which the cut on haloes bends at low mass. {ranges}",
     )
     for each in comparisons:
         published.stellar_mass_table(report, each)
@@ -82,7 +77,7 @@ def write(report: Report, comparisons: list[Comparison]) -> None:
     if "metallicity" in comparisons[0].true:
         report.section("Metallicity")
         rows = ([relation(each, "metallicity"), metallicity_scatter(each)] for each in comparisons)
-        caption = f"The mass–metallicity relation's median and standard deviation. {RANGES}"
+        caption = f"The mass–metallicity relation's median and standard deviation. {ranges}"
         show(report, "mass_metallicity", rows, caption)
         for each in comparisons:
             published.metallicity_table(report, each)
@@ -95,7 +90,7 @@ def write(report: Report, comparisons: list[Comparison]) -> None:
             [relation(each, "age"), relation(each, quenched, "Quenched fraction", curves.fractions)]
             for each in comparisons
         ),
-        f"Left: median ages. {RANGES} Right: the share of galaxies whose sSFR over the last Gyr is "
+        f"Left: median ages. {ranges} Right: the share of galaxies whose sSFR over the last Gyr is "
         f"below 1e{QUENCHED_LOG_SSFR} per year, with the truth's 1σ interval.",
     )
     for each in comparisons:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from galscale.analysis.evaluation.membership import IDENTITY, Membership, Population
+from galscale.analysis.evaluation.painters import RANGED, Corrector, Drawer
 from galscale.analysis.evaluation.quantities import formation_time
-from galscale.analysis.evaluation.stages import Painter
 from galscale.columns import Columns, joined, take
 from galscale.engine.arrays import CHUNK_ROWS
 from galscale.engine.markers import Summary, add_up
@@ -14,9 +14,7 @@ from galscale.engine.passes import Runner, blocks
 from galscale.engine.plan import Plan
 from galscale.engine.store import Store
 from galscale.light import LightTable, build_table
-from galscale.model.inputs import Labels
 from galscale.pipeline.description import describe_store, feature_labels
-from galscale.pipeline.galaxies import AMPLITUDES, predict_block
 from galscale.pipeline.targets import correct_targets, measure_targets
 from galscale.randomness import keyed_uniform
 from galscale.schema import HISTORIES
@@ -32,14 +30,15 @@ class Sample:
 
     population: Population
     membership: Membership
-    painter: Painter
+    painter: Corrector | Drawer
     haloes: Columns
     """Ids, masses, `formation_time`, and each static feature by its name."""
     true: Columns
-    predicted: Columns
+    painted: Columns
+    """What the painter kept of each row."""
     sums: Summary
     chance: float
-    """That a candidate was drawn."""
+    """That a candidate was chosen."""
     min_stellar_mass: float
 
 
@@ -47,48 +46,43 @@ class Sample:
 class _PaintBlock:
     population: Population
     membership: Membership
-    painter: Painter
-    labels: Labels
-    histories: list[str]
-    """Those that both the model and the store have."""
+    painter: Corrector | Drawer
     table: LightTable
     chance: float
     min_stellar_mass: float
 
-    def __call__(self, block: slice) -> tuple[Summary, list[tuple[Columns, ...]]]:
-        sums, pieces = [], []
-        names = [*IDENTITY, "flags", *self.labels, *_MASS_HISTORIES, *HISTORIES]
+    def __call__(self, block: slice) -> tuple[Summary, list[tuple[Columns, Columns, Columns]]]:
+        sums, pieces, painter = [], [], self.painter
+        names = [*IDENTITY, "flags", *painter.labels, *_MASS_HISTORIES, *HISTORIES]
         for start in range(block.start, block.stop, CHUNK_ROWS):
             rows = slice(start, min(start + CHUNK_ROWS, block.stop))
             columns = self.population.store.read(names, rows)
             columns = take(columns, self.population.painted(columns))
             if len(columns["halo_id"]):
-                predicted = self._predicted(columns)
-                sums.append(self.painter.sums(predicted))
-                pieces += self._scored(columns, predicted)
+                columns["priority"] = keyed_uniform(columns["halo_id"], "evaluate", painter.seed)
+                scored, true = self._scored(columns)
+                block_sums, painted = painter(columns, scored)
+                sums.append(block_sums)
+                if len(scored):
+                    pieces.append((self._haloes(take(columns, scored)), true, painted))
         return add_up(sums), pieces
 
-    def _predicted(self, columns: Columns) -> Columns:
-        made = columns | predict_block(columns, self.painter.model, self.labels)
-        amplitudes = [AMPLITUDES[name] for name in self.histories]
-        names = ["halo_id", "is_central", "flags", *self.histories, *amplitudes]
-        return {name: made[name] for name in names}
-
-    def _scored(self, columns: Columns, predicted: Columns) -> list[tuple[Columns, ...]]:
-        draw = keyed_uniform(columns["halo_id"], "evaluate", self.painter.seed)
-        kept = (draw < self.chance) & self.membership.allows(columns, self.population)
-        if not kept.any():
-            return []
-        columns, edges = take(columns, kept), self.painter.edges
-        true = measure_targets(columns, self.table, edges)
+    def _scored(self, columns: Columns) -> tuple[np.ndarray, Columns]:
+        """The rows, and their true histories."""
+        allowed = self.membership.allows(columns, self.population)
+        if not len(rows := np.flatnonzero((columns["priority"] < self.chance) & allowed)):
+            return rows, {}
+        columns = take(columns, rows)
+        true = measure_targets(columns, self.table, self.painter.grid.edges)
         if correction := self.population.corrections[self.membership.correction]:
             true = correct_targets(true, columns, correction)
-        haloes = {name: columns[name] for name in IDENTITY if name in columns}
-        haloes |= dict(zip(self.labels["static"], columns["static"].T, strict=True))
-        haloes |= {"draw": draw[kept], "formation_time": _formation_times(columns, edges)}
         heavy = true["stellar_mass"] >= self.min_stellar_mass
-        parts = (haloes, {name: true[name] for name in self.histories}, take(predicted, kept))
-        return [tuple(take(part, heavy) for part in parts)]
+        return rows[heavy], {name: true[name][heavy] for name in self.painter.histories}
+
+    def _haloes(self, columns: Columns) -> Columns:
+        haloes = {name: columns[name] for name in (*IDENTITY, "priority") if name in columns}
+        haloes |= dict(zip(self.painter.labels["static"], columns["static"].T, strict=True))
+        return haloes | {"formation_time": _formation_times(columns, self.painter.grid.edges)}
 
 
 def _formation_times(columns: Columns, edges: np.ndarray) -> np.ndarray:
@@ -101,33 +95,32 @@ def _formation_times(columns: Columns, edges: np.ndarray) -> np.ndarray:
 
 
 def draw_sample(
-    population: Population, membership: Membership, limit: int, seed: int, runner: Runner
+    population: Population,
+    membership: Membership,
+    table: LightTable,
+    limit: int,
+    seed: int,
+    runner: Runner,
 ) -> Sample:
-    """Every halo is painted, because the normalisation depends on the whole catalogue."""
-    store, card = population.store, population.model.card
-    painter = Painter(population.model, describe_store(store).grid.edges, seed)
-    chance = min(limit / max(membership.candidates, 1), 1)
-    cut = card.provenance["recipe"]["min_stellar_mass"]
-    task = _PaintBlock(
-        population,
-        membership,
-        painter,
-        feature_labels(store),
-        [name for name in card.histories if name in store.shapes],
-        build_table("popstar", painter.edges),  # which gave training its stellar masses
-        chance,
-        cut,
-    )
+    store, model, candidates = population.store, population.model, max(membership.candidates, 1)
+    grid, chance = describe_store(store).grid, min(limit / candidates, 1)
+    histories = [name for name in model.card.histories if name in store.shapes]
+    common = (model, feature_labels(store), grid, histories, seed)
+    generative = model.card.is_generative
+    painter = Drawer(*common, table, RANGED / candidates) if generative else Corrector(*common)
+    cut = model.card.provenance["recipe"]["min_stellar_mass"]
+    weighing = build_table("popstar", grid.edges)  # which gave training its stellar masses
+    task = _PaintBlock(population, membership, painter, weighing, chance, cut)
     sums: Summary = {}
     pieces = []
     for block_sums, scored in runner.map("paint", task, blocks(len(store), runner.block_size)):
         sums = add_up([sums, block_sums])
         pieces += scored
-    haloes, true, predicted = [joined(each) for each in zip(*pieces, strict=True)] or [{}] * 3
+    haloes, true, painted = [joined(each) for each in zip(*pieces, strict=True)] or [{}] * 3
     if haloes:
-        order = np.lexsort((haloes["halo_id"], haloes["draw"]))
-        haloes, true, predicted = (take(each, order) for each in (haloes, true, predicted))
-    return Sample(population, membership, painter, haloes, true, predicted, sums, chance, cut)
+        order = np.lexsort((haloes["halo_id"], haloes["priority"]))
+        haloes, true, painted = (take(each, order) for each in (haloes, true, painted))
+    return Sample(population, membership, painter, haloes, true, painted, sums, chance, cut)
 
 
 def plan(store: Store, limit: int, block_size: int) -> Plan:

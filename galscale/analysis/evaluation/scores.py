@@ -1,5 +1,6 @@
 """How close any set of galaxies is to the true ones of the same haloes, with errors."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from galscale.columns import Columns
 
 SUMMARIES = ("log_mass", "age", "log_ssfr", "fast_power")
-"""What the classifier sees, beside the bins of the star formation history."""
+"""Of the star formation history."""
 
 DISTANCES = (*SUMMARIES, "metallicity", "g-r")
 RESAMPLES, CLASSIFIED, FOLDS = 64, 2000, 4
@@ -67,15 +68,16 @@ def distances(
     offsets = values - values[is_true][0]  # so that equal values have no spread at all
     powers = np.array([is_true, is_true * offsets, is_true * offsets**2, ~is_true])
     side = is_true.astype(np.intp)
+    # BLAS would spend longer waking its threads for these products than on the products.
     for pair in zip(true_weights, other_weights, strict=True):
         weights = np.concatenate(pair).take(rows).astype(float)
-        count, total, squares, other_count = powers @ weights
+        count, total, squares, other_count = np.einsum("pr,r->p", powers, weights)
         if not (count and other_count) or (variance := squares / count - (total / count) ** 2) <= 0:
             found.append(np.nan)
             continue
         weights *= np.array([-1 / other_count, 1 / count]).take(side)
         between = np.cumsum(weights, out=weights)[:-1]
-        found.append(np.abs(between, out=between) @ gaps / np.sqrt(variance))
+        found.append(np.einsum("r,r", np.abs(between, out=between), gaps) / np.sqrt(variance))
     return found
 
 
@@ -121,18 +123,30 @@ def classifier_auc(first: np.ndarray, second: np.ndarray, groups: np.ndarray, se
 
 
 def classifier_inputs(galaxies: Columns, rows: Any) -> np.ndarray:
-    return np.column_stack([galaxies[name][rows] for name in ("sfr_history", *SUMMARIES)])
+    """The bins of both histories, and their summaries. A bin without stars has no metallicity."""
+    columns = [galaxies[name][rows] for name in ("sfr_history", *SUMMARIES)]
+    if "metallicity_history" in galaxies:
+        metals = np.where(columns[0] > 0, galaxies["metallicity_history"][rows], np.nan)
+        columns += [metals, galaxies["metallicity"][rows]]
+    return np.column_stack(columns)
 
 
 class Scorer:
     """Scores against one set of true galaxies, whose rows are in random order.
 
-    Columns are `sfr_history` and those of `quantities.summaries`; colours are optional. The
-    bootstrap draws whole hosts, whose galaxies are not independent.
+    Columns are the histories and those of `quantities.summaries`; colours are optional. The
+    bootstrap draws whole hosts, whose galaxies are not independent. The classifier also sees each
+    array of `halo_masses`.
     """
 
-    def __init__(self, true: Columns, hosts: np.ndarray, seed: int = 0) -> None:
-        self.true, self.seed = true, seed
+    def __init__(
+        self,
+        true: Columns,
+        hosts: np.ndarray,
+        seed: int = 0,
+        halo_masses: Sequence[np.ndarray] = (),
+    ) -> None:
+        self.true, self.seed, self._halo_masses = true, seed, halo_masses
         enough = len(np.unique(hosts[:CLASSIFIED])) >= _FEWEST_HOSTS
         self._groups = hosts if enough else np.arange(len(hosts))
         self._weights = bootstrap_weights(self._groups, np.random.default_rng(seed % 2**64))
@@ -141,17 +155,37 @@ class Scorer:
     def median(self, values: np.ndarray) -> Score:
         return _score(weighted_medians(values, self._weights))
 
-    def distance(self, galaxies: Columns, name: str) -> Score:
-        return _score(distances(self.true[name], galaxies[name], self._weights, self._weights))
+    def mean(self, values: np.ndarray) -> Score:
+        """Of the finite values."""
+        weights = self._weights[:, known := np.isfinite(values)]
+        counts = weights.sum(axis=1)
+        return _score(
+            np.einsum("wr,r->w", weights, values[known]) / np.where(counts, counts, np.nan)
+        )
 
-    def __call__(self, galaxies: Columns) -> dict[str, Any]:
-        # A true galaxy that is painted without stars is an infinite error, not a missing one.
-        change = np.nan_to_num(galaxies["log_mass"], nan=-np.inf) - self.true["log_mass"]
-        rows = slice(CLASSIFIED)
-        tables = (classifier_inputs(each, rows) for each in (self.true, galaxies))
+    def mass(self, log_mass: np.ndarray, among: np.ndarray | bool = True) -> dict[str, Score]:
+        """Galaxy by galaxy. One that should have stars and has none is infinitely wrong in the
+        medians, and left out of the mean."""
+        change = np.nan_to_num(log_mass, nan=-np.inf) - self.true["log_mass"]
+        change = np.where(among, change, np.nan)
         return {
             "mass_error": self.median(np.abs(change)),
             "mass_bias": self.median(change),
+            "mass_mean_bias": self.mean(change),
+        }
+
+    def distance(self, galaxies: Columns, name: str) -> Score:
+        return _score(distances(self.true[name], galaxies[name], self._weights, self._weights))
+
+    def _classified(self, galaxies: Columns, rows: slice) -> np.ndarray:
+        masses = (each[rows] for each in self._halo_masses)
+        return np.column_stack([*masses, classifier_inputs(galaxies, rows)])
+
+    def __call__(self, galaxies: Columns) -> dict[str, Any]:
+        rows = slice(CLASSIFIED)
+        tables = (self._classified(each, rows) for each in (self.true, galaxies))
+        return {
+            **self.mass(galaxies["log_mass"]),
             "distances": {name: self.distance(galaxies, name) for name in self._names},
             "auc": classifier_auc(next(tables), next(tables), self._groups[rows], self.seed),
         }
@@ -170,7 +204,7 @@ class Scorer:
             found = found[np.isfinite(found)]
             floors[name] = _score([found.mean() if len(found) else np.nan, *found])
         size = min(count // 2, CLASSIFIED)
-        first, second = (classifier_inputs(self.true, slice(n, n + size)) for n in (0, size))
+        first, second = (self._classified(self.true, slice(n, n + size)) for n in (0, size))
         return {
             "distances": floors,
             "auc": classifier_auc(first, second, np.arange(size), self.seed),
