@@ -1,10 +1,11 @@
 """Whether `importance` finds the one group that synthetic galaxies depend on, and at what cost.
 
-    python benchmarks/importance.py [HALOES [RUNS [EPOCHS [FOLDER]]]]
+    python benchmarks/importance.py [--method paper] [--haloes N] [--runs N] [--epochs N]
 
-The galaxies follow the last 3 Mpc skew, which is in group 4. The network is the paper's.
+The galaxies follow the last 3 Mpc skew, which is in group 4.
 """
 
+import argparse
 import json
 import sys
 import tempfile
@@ -12,6 +13,7 @@ import time
 from pathlib import Path
 
 import galscale
+from galscale.schema import METHODS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from planted_galaxies import planted
@@ -19,12 +21,12 @@ from planted_galaxies import planted
 QUANTITIES = ("stellar_mass", "metallicity", "mean_metallicity_history")
 
 
-def measure(folder, count=3000, runs=3, epochs=12):
+def measure(folder, method, count, runs, epochs):
     """Returns whether group 4 came first for every quantity in both modes."""
     box = galscale.synth(folder / "box.zarr", count=count, seed=7, progress=False)
     if not (halos := folder / "planted.zarr").exists():
         planted(galscale.open(box).load(), "skew_3mpc").to_zarr(halos, consolidated=False)
-    model = galscale.train(halos, folder / "model", epochs=epochs, progress=False)
+    model = galscale.train(halos, folder / "model", method=method, epochs=epochs, progress=False)
     found = True
     for mode in ("quick", "retrained"):
         start, settings = time.perf_counter(), {"quick": mode == "quick", "runs": runs}
@@ -47,7 +49,13 @@ def _cell(scores):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--method", choices=METHODS, default="generative")
+    for name, default in (("haloes", 3000), ("runs", 3), ("epochs", 12)):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--folder", type=Path, help="in which to keep the reports")
+    asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        place = Path(sys.argv[4] if len(sys.argv) > 4 else temporary)
-        if not measure(place, *map(int, sys.argv[1:4])):
+        folder = asked.folder or Path(temporary)
+        if not measure(folder, asked.method, asked.haloes, asked.runs, asked.epochs):
             sys.exit("Group 4 did not come first.")

@@ -20,6 +20,7 @@ def planted(halos, feature):
     score = ndtri((rankdata(values) - 0.5) / len(values))[:, None]
     time, random = halos.time.values, np.random.default_rng(0)
     flicker = 10 ** random.normal(0, 0.03, (2, *halos.sfr_history.shape))
-    halos.sfr_history[:] = 10 ** (0.3 * score) * time * np.exp(-time / 4) * flicker[0]
+    # Low enough for the lightest halo's baryons, beyond which a generative model does not go.
+    halos.sfr_history[:] = 10 ** (0.3 * score - 2) * time * np.exp(-time / 4) * flicker[0]
     halos.metallicity_history[:] = 0.01 * 10 ** (0.15 * score) * (time / 14) ** 0.3 * flicker[1]
     return halos

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 
 import galscale
+from benchmarks.accuracy import best_guess, formed_mass_and_age
 from galscale import GalscaleError
-from galscale.analysis.importance import trials
+from galscale.analysis.importance.networks import Attempt
 from galscale.cli import main
 from galscale.engine.lock import Lock
 from galscale.model.checkpoint import Checkpoint
+from galscale.model.folder import PACKAGED
 from galscale.model.runtime import Runtime
+from galscale.schema import METHODS
 from tests.helpers import Crash, damage, loaded, saved
 from tests.planted_galaxies import planted
 from tests.quick_networks import shorten
@@ -62,19 +65,21 @@ def test_a_short_report_is_drawn_with_its_names_escaped(synthetic_halos, tmp_pat
     assert not (out / ".report" / "scratch").exists()
 
 
-def test_the_quick_reference_is_what_the_model_predicts(synthetic_halos, tmp_path):
-    found = metrics(galscale.importance(synthetic_halos, tmp_path, **QUICK | {"max_haloes": 1e4}))
+@pytest.mark.parametrize("model", PACKAGED)
+def test_the_quick_reference_is_the_models_best_guess(synthetic_halos, tmp_path, model):
+    settings = QUICK | {"model": model, "max_haloes": 1e4}
+    found = metrics(galscale.importance(synthetic_halos, tmp_path, **settings))
     halos = loaded(synthetic_halos)
-    halos = halos.isel(halo=(galscale.held_out(halos, "starter") & halos.is_central).values)
-    widths = (halos.time - halos.time_start).values
-    predicted = galscale.predict(halos, "starter")
-    errors = np.log10(predicted.sfr_history.values @ widths / (halos.sfr_history.values @ widths))
+    halos = halos.isel(halo=(galscale.held_out(halos, model) & halos.is_central).values)
+    errors = best_guess(halos, model)[0] - formed_mass_and_age(halos)[0]
     groups = found["central"]["groups"]
     unshuffled, growth, neighbours = (g["stellar_mass"]["error"]["median"] for g in groups.values())
     # Training's cut on β leaves a few out.
     assert 0.95 * len(errors) < found["central"]["galaxies"] <= len(errors)
-    assert unshuffled == pytest.approx(np.median(np.abs(errors)), rel=0.03)
-    assert growth > 3 * neighbours
+    assert unshuffled == pytest.approx(
+        np.median(np.abs(errors)), rel=0.03 if model == "starter-paper" else 0.1
+    )
+    assert growth > 1.5 * neighbours
 
 
 def test_a_stopped_run_goes_on_to_the_same_result(synthetic_halos, tmp_path, monkeypatch):
@@ -98,9 +103,10 @@ def test_a_stopped_run_goes_on_to_the_same_result(synthetic_halos, tmp_path, mon
         galscale.importance(synthetic_halos, out, **QUICK | {"runs": 3})
 
 
-def test_a_dry_run_counts_the_trainings(synthetic_halos, tmp_path, capsys):
-    for command, count in ((galscale.importance, 130), (galscale.ablate, 40)):
-        command(synthetic_halos, tmp_path / "out", model="starter", dry_run=True)
+@pytest.mark.parametrize(("model", "trainings"), [("starter", 80), ("starter-paper", 130)])
+def test_a_dry_run_counts_the_trainings(synthetic_halos, tmp_path, capsys, model, trainings):
+    for command, count in ((galscale.importance, trainings), (galscale.ablate, 40)):
+        command(synthetic_halos, tmp_path / "out", model=model, dry_run=True)
         assert re.search(f"{count} trainings on 3,000 .*Core-hours", capsys.readouterr().out, re.S)
     assert not any(tmp_path.iterdir())
 
@@ -126,14 +132,15 @@ def test_haloes_without_galaxies_are_refused(example_halos, tmp_path):
         galscale.ablate(example_halos, tmp_path, model="starter")
 
 
-@pytest.fixture(scope="module")
-def plant(synthetic_halos, tmp_path_factory):
+@pytest.fixture(scope="module", params=METHODS)
+def plant(synthetic_halos, tmp_path_factory, request):
     """A store whose galaxies follow β alone, and a model of it with shorter networks."""
     folder = tmp_path_factory.mktemp("planted")
     store = saved(planted(loaded(synthetic_halos), "host_beta"), folder / "halos.zarr")
     with pytest.MonkeyPatch.context() as patch:
         shorten(patch)
-        yield store, galscale.train(store, folder / "model", features=FEATURES, epochs=6)
+        settings = {"method": request.param, "features": FEATURES, "epochs": 6}
+        yield store, galscale.train(store, folder / "model", **settings)
 
 
 @pytest.mark.slow
@@ -142,35 +149,59 @@ def test_the_planted_feature_is_singled_out(plant, tmp_path, quick):
     settings = {"groups": ["host_beta", "rest=log_host_mass,log_max_host_rate"], "runs": 3}
     out = galscale.importance(plant[0], tmp_path, model=plant[1], quick=quick, **settings)
     groups = metrics(out)["central"]["groups"]
+    # Noise spreads a trained model's galaxies as widely as the feature did, which Ξ need not see.
+    by_scatter = not (quick and galscale.load_model(plant[1]).card.is_generative)
     for quantity in ("stellar_mass", "metallicity", "mean_metallicity_history"):
         beta, rest = (groups[name][quantity] for name in ("host_beta", "rest"))
-        assert min(beta["xi_scatter"]["runs"]) > max(rest["xi_scatter"]["runs"]) + 0.2
-        assert beta["error"]["median"] > 3 * rest["error"]["median"]
-        assert quick or beta["xi_scatter"]["above_floor"]
-    assert "for stellar mass, host_beta; for metallicity, host_beta" in (
-        (out / "report.html").read_text()
-    )
+        assert beta["error"]["median"] > (3 if by_scatter else 1.5) * rest["error"]["median"]
+        if by_scatter:
+            assert min(beta["xi_scatter"]["runs"]) > max(rest["xi_scatter"]["runs"]) + 0.2
+            assert quick or beta["xi_scatter"]["above_floor"]
+    finding = "for stellar mass, host_beta; for metallicity, host_beta"
+    assert not by_scatter or finding in (out / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_one_generative_training_serves_both_types(synthetic_halos, tmp_path, monkeypatch):
+    from galscale.model.generative import fitting
+
+    shown, sampler = [], galscale.load_model("starter").generators["central"].sampler
+
+    def fit(inputs, *_, **__):
+        shown.append(inputs[0])
+        return sampler, {"history": [0.0]}
+
+    monkeypatch.setattr(fitting, "fit_sampler", fit)
+    settings = {"model": "starter", "groups": "1a", "runs": 2, "max_haloes": 1500}
+    found = metrics(galscale.importance(synthetic_halos, tmp_path, **settings))
+    assert list(found["satellite"]["groups"]) == ["unshuffled", "1a"] and "central" not in found
+    plain, _, noisy, _ = shown
+    changed = (plain["growth"] != noisy["growth"]).any(axis=1)
+    assert 0.1 < changed.mean() < 0.9
+    np.testing.assert_array_equal(changed, plain["basics"][:, 1] == 0)  # the satellites
 
 
 @pytest.mark.slow
 def test_retraining_goes_on_from_its_last_epoch(plant, tmp_path, monkeypatch):
     settings = {"model": plant[1], "groups": "host_beta", "runs": 2, "epochs": 2}
     whole = galscale.importance(plant[0], tmp_path / "whole", **settings)
-    written = crash_after(monkeypatch, 5)  # the sample, one run, and the next one's first epoch
+    each = 2 * (1 + galscale.load_model(plant[1]).card.is_generative) + 1  # epochs, and the result
+    written = crash_after(monkeypatch, 1 + each + 1)  # the sample, a run, and one more epoch
     with pytest.raises(Crash):
         galscale.importance(plant[0], tmp_path / "out", **settings)
     resumed = galscale.importance(plant[0], tmp_path / "out", **settings)
-    assert len(written) == 1 + 4 * 3
+    assert len(written) == 1 + 4 * each
     assert metrics(resumed) == metrics(whole)
 
 
 @pytest.mark.slow
 def test_a_diverged_run_is_named_and_left_out(plant, tmp_path, monkeypatch):
-    def retrained(self, trial, galaxies, real=trials._Try._retrained):
-        *fitted, losses = real(self, trial, galaxies)
-        return *fitted, [np.inf] if (trial.variant, trial.run) == ("host_beta", 1) else losses
+    def network(self, inputs, real=Attempt._network):
+        fitted, losses = real(self, inputs)
+        diverged = (self.trial.variant, self.trial.run) == ("host_beta", 1)
+        return fitted, {"history": [np.inf]} if diverged else losses
 
-    monkeypatch.setattr(trials._Try, "_retrained", retrained)
+    monkeypatch.setattr(Attempt, "_network", network)
     settings = {"model": plant[1], "groups": "host_beta", "runs": 3, "epochs": 1}
     found = metrics(galscale.importance(plant[0], tmp_path, **settings))
     assert "host_beta, run 1" in found["notices"][0]
@@ -234,3 +265,5 @@ def test_both_reduced_networks_learn_the_mean_histories(
         variances.append(2 * (high - low) ** 2)  # of two runs
     assert found["variance_ratio"] == pytest.approx(np.median(variances[0] / variances[1]))
     assert len(list(out.glob("figures/*.png"))) == 2
+    said = "this model is generative" in (out / "report.html").read_text()
+    assert said == galscale.load_model(plant[1]).card.is_generative

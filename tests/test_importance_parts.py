@@ -10,18 +10,20 @@ from hypothesis import strategies as st
 from scipy.stats import kstest
 
 from galscale import GalscaleError
+from galscale.analysis.arithmetic import log10
 from galscale.analysis.importance.divergence import (
     compare,
-    log_quantities,
     mass_bins,
     measure_relations,
     stands_out,
     xi,
 )
+from galscale.analysis.importance.estimates import totals
 from galscale.analysis.importance.groups import choose_groups
-from galscale.analysis.importance.trials import replace_with_noise
-from galscale.model.inputs import choose_features
-from galscale.schema import FEATURES, GALAXY_TYPES
+from galscale.analysis.importance.noise import replace_with_noise
+from galscale.model.generative.inputs import GrowthEncoder
+from galscale.model.inputs import Encoder, choose_features
+from galscale.schema import FEATURES, GALAXY_TYPES, HISTORIES
 
 EDGES = np.array([0.0, 1, 3, 7])
 PAPERS = {kind: choose_features("paper-full", list(FEATURES), kind) for kind in GALAXY_TYPES}
@@ -59,6 +61,10 @@ def equation_29(shuffled, fiducial, halo_mass, statistic):
     return total / weights if weights else -2
 
 
+def totals_of(histories):
+    return totals(dict(zip(HISTORIES, histories.swapaxes(0, 1), strict=True)), EDGES)
+
+
 def scatter(values):
     return (np.percentile(values, 85) - np.percentile(values, 15)) / 2
 
@@ -69,7 +75,10 @@ def test_xi_is_equation_29(seed, change):
     log_mass = 11 + random.exponential(0.5, 700)
     fiducial = random.lognormal([[0], [-4]], 0.5, (700, 2, 3))
     shuffled = fiducial * random.lognormal(change, change, fiducial.shape)
-    runs = [{0: measure_relations(h, fiducial, log_mass, EDGES)} for h in (shuffled, fiducial)]
+    runs = [
+        {0: measure_relations(totals_of(h), totals_of(fiducial), log_mass)}
+        for h in (shuffled, fiducial)
+    ]
     occupancy = np.bincount(mass_bins(log_mass)[1], minlength=80)
     quantities = {
         "stellar_mass": lambda h: h[:, 0] @ np.diff(EDGES) * 1e9,
@@ -85,7 +94,7 @@ def test_xi_is_equation_29(seed, change):
 
 
 @given(st.floats(0.011, 0.99), st.sampled_from([-1, 1]), st.integers(0, 100))
-def test_xi_of_a_uniform_change_is_its_logarithm(change, sign, seed):
+def test_xi_of_a_uniform_change_is_its_log10(change, sign, seed):
     fiducial, occupancy = np.random.default_rng(seed).uniform(0.1, 9, (2, 80))
     fiducial[seed % 80] = np.nan
     found = xi(fiducial * (1 + sign * change), fiducial, occupancy)
@@ -118,8 +127,8 @@ def test_a_group_that_does_nothing_seldom_tops_the_floor():
 def test_starless_galaxies_have_no_logarithms():
     histories = np.ones((2, 2, 3))
     histories[0, 0] = 0
-    for values in log_quantities(histories, EDGES).values():
-        assert np.isfinite(values).tolist() == [False, True]
+    for values in totals_of(histories).values():
+        assert np.isfinite(log10(values)).tolist() == [False, True]
 
 
 def members(request, inputs=PAPERS):
@@ -189,7 +198,7 @@ def test_noise_replaces_only_its_features_and_follows_the_haloes():
 
     def noisy(keys, run):
         inputs = {"temporal": np.zeros((len(keys), 5, 2)), "static": np.zeros((len(keys), 2))}
-        replace_with_noise(inputs, labels, ("skew_3mpc", "host_beta"), keys, 0, run)
+        replace_with_noise(inputs, Encoder(labels, {}), ("skew_3mpc", "host_beta"), keys, 0, run)
         assert not inputs["temporal"][..., 0].any() and not inputs["static"][:, 1].any()
         return np.column_stack([inputs["temporal"][..., 1], inputs["static"][:, 0]])
 
@@ -198,3 +207,16 @@ def test_noise_replaces_only_its_features_and_follows_the_haloes():
     assert kstest(noise.ravel(), "norm").pvalue > 0.01
     np.testing.assert_allclose(np.cov(noise.T), np.eye(12), atol=0.08)
     np.testing.assert_array_equal(noisy(keys[::-3], 0), noise[::-3, :6])
+
+
+@pytest.mark.parametrize("feature", ["subhalo_accretion_rate", "host_accretion_rate"])
+def test_the_growth_is_replaced_with_the_rate_that_it_is_made_from(feature):
+    rates = ["host_accretion_rate", "subhalo_accretion_rate"]
+    encoder = GrowthEncoder({"temporal": rates}, {}, rates, np.diff(EDGES), np.ones(4))
+    growth = np.random.default_rng(0).normal([-2, -1, 0.5], [0.5, 0.3, 0.1], (2000, 3))
+    inputs = {"temporal": np.zeros((2000, 3, 2)), "growth": growth.copy()}
+    replace_with_noise(inputs, encoder, (feature,), np.arange(2000), 0)
+    kept = np.corrcoef(growth, inputs["growth"], rowvar=False).diagonal(3)
+    np.testing.assert_allclose(kept, feature == "host_accretion_rate", atol=0.08)
+    np.testing.assert_allclose(inputs["growth"].mean(axis=0), growth.mean(axis=0), atol=0.04)
+    np.testing.assert_allclose(inputs["growth"].std(axis=0), growth.std(axis=0), rtol=0.06)

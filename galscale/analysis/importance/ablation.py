@@ -8,7 +8,7 @@ from typing import Unpack
 from galscale.analysis.importance.ablation_report import describe_ablation, measure_means
 from galscale.analysis.importance.conduct import Experiment, conduct
 from galscale.analysis.importance.study import Study
-from galscale.analysis.importance.trials import DENSE, SEMI_RECURRENT, Trial
+from galscale.analysis.importance.trial import DENSE, SEMI_RECURRENT, Shown, Trial
 from galscale.engine.files import PathLike
 from galscale.engine.passes import Runner, RunOptions
 from galscale.errors import GalscaleError
@@ -31,12 +31,13 @@ def ablate(
 ) -> Path:
     """Report how a dense and a semi-recurrent network differ on the same four features.
 
-    The model gives the galaxy types, the splits and the cuts. The rest is as for `importance`.
+    Both are the paper's. The model, of either method, gives only the galaxy types, the splits and
+    the cuts. The rest is as for `importance`.
     """
     runner, study = Runner(**options), Study.of(halos, model, runs, seed, epochs, max_haloes)
     inputs = {kind: _inputs(kind, study.data.features) for kind in study.model.card.features}
     trials = [
-        Trial(kind, network, run, network, features)
+        Trial(network, run, network, (Shown(kind, features),))
         for kind, features in inputs.items()
         for network in (DENSE, SEMI_RECURRENT)
         for run in range(study.runs)

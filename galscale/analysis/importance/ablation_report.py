@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from galscale.analysis import style
-from galscale.analysis.importance.divergence import log_quantities, median_error, spread
+from galscale.analysis.arithmetic import log10, ratio
+from galscale.analysis.importance.divergence import median_error, spread
+from galscale.analysis.importance.running import Outcome
 from galscale.analysis.importance.study import Study
-from galscale.analysis.importance.trials import DENSE, SEMI_RECURRENT, Outcome
+from galscale.analysis.importance.trial import DENSE, SEMI_RECURRENT
 from galscale.analysis.report import Report, cell
 from galscale.columns import Columns
 from galscale.timegrid import bin_centres
@@ -24,6 +26,10 @@ _METHOD = (
     "takes them side by side; the semi-recurrent one reads the history in order. On TNG's centrals "
     "the paper finds that the dense network's mean histories vary 10 to 100 times more, in "
     "variance, from run to run. Everything here is of held-out galaxies."
+)
+_GENERATIVE = (
+    "Both networks are of the paper's method, and this model is generative. It gives only the "
+    "galaxy types, the splits and the cuts, so nothing here is about its own networks."
 )
 _SCORES = {
     "mean_history_error": "Error of the mean histories",
@@ -44,15 +50,12 @@ def _means(values: np.ndarray, log_mass: np.ndarray) -> np.ndarray:
     return np.array([values[rows].mean(axis=0, dtype=float) for rows in _mass_bins(log_mass)])
 
 
-def measure_means(
-    histories: np.ndarray, true: np.ndarray, log_mass: np.ndarray, edges: np.ndarray
-) -> Columns:
-    masses = (log_quantities(each, edges)["stellar_mass"] for each in (histories, true))
-    return {"means": _means(histories[:, 0], log_mass), "mass_error": median_error(*masses)}
-
-
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return np.divide(above, below, out=np.full(np.shape(above), np.nan), where=below > 0)
+def measure_means(estimated: Columns, true: Columns, log_mass: np.ndarray) -> Columns:
+    return {
+        "means": _means(estimated["sfr_history"], log_mass),
+        "mass_error": median_error(*(log10(e["stellar_mass"]) for e in (estimated, true))),
+        "losses": estimated["losses"],
+    }
 
 
 def _median(values: np.ndarray) -> float:
@@ -66,16 +69,16 @@ def _metrics(outcome: Outcome, accretion: np.ndarray, edges: np.ndarray) -> dict
     for name, runs in outcome.variants.items():
         means = np.array([run["means"] for run in runs.values()])
         variances[name] = means.var(axis=0, ddof=1)
-        errors = [_median(_ratio(np.abs(mean - true) @ widths, true @ widths)) for mean in means]
+        errors = [_median(ratio(np.abs(mean - true) @ widths, true @ widths)) for mean in means]
         networks[name] = {
             "mean_history_quartiles": np.percentile(means, [25, 50, 75], axis=0),
-            "run_to_run_spread": _median(_ratio(np.sqrt(variances[name]), means.mean(axis=0))),
+            "run_to_run_spread": _median(ratio(np.sqrt(variances[name]), means.mean(axis=0))),
             "mean_history_error": spread(errors),
             "mass_error": spread([float(run["mass_error"]) for run in runs.values()]),
             "validation_loss": spread([run["losses"].min() for run in runs.values()]),
             "validation_losses": [run["losses"] for run in runs.values()],
         }
-    ratios, bins = _ratio(variances[DENSE], variances[SEMI_RECURRENT]), _mass_bins(log_mass)
+    ratios, bins = ratio(variances[DENSE], variances[SEMI_RECURRENT]), _mass_bins(log_mass)
     return {
         "galaxies": len(log_mass),
         "time": bin_centres(edges),
@@ -97,6 +100,8 @@ def describe_ablation(
         study.facts | {"Runs of each network": study.runs, "Epochs, at most": study.epochs}
     )
     report.paragraph(_METHOD)
+    if study.model.card.is_generative:
+        report.paragraph(_GENERATIVE)
     for kind, outcome in outcomes.items():
         place = study.data.labels["temporal"].index(inputs[kind][0])
         metrics = _metrics(outcome, outcome.galaxies["temporal"][..., place], study.edges)
@@ -134,7 +139,7 @@ def _mean_histories(metrics: dict[str, Any], widths: np.ndarray) -> Figure:
     for number, axes in enumerate(panels):
         true = metrics["true_mean_history"][number]
         accretion = metrics["median_accretion_rate"][number]
-        scaled = accretion * _ratio(true @ widths, np.abs(accretion) @ widths)
+        scaled = accretion * ratio(true @ widths, np.abs(accretion) @ widths)
         axes.plot(time, scaled, color="0.7", linewidth=1, label="median accretion rate, scaled")
         axes.plot(time, true, label="true", **style.line(0))
         for series, (name, network) in enumerate(metrics["networks"].items(), 1):

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from galscale.analysis.importance.costs import trials_plan
+from galscale.analysis.importance.running import Measure, Outcome, run_trials
 from galscale.analysis.importance.scratch import Scratch
 from galscale.analysis.importance.study import Study
-from galscale.analysis.importance.trials import Measure, Outcome, Trial, run_trials, trials_plan
+from galscale.analysis.importance.trial import Trial
 from galscale.analysis.report import Report
-from galscale.engine.files import PathLike, as_path
+from galscale.engine.files import PathLike
 from galscale.engine.passes import Runner
 
 
@@ -27,7 +29,7 @@ def conduct(experiment: Experiment, study: Study, out: PathLike, runner: Runner)
     report = Report(
         experiment.command,
         experiment.title,
-        as_path(out),
+        out,
         recipe=experiment.recipe,
         synthetic=study.synthetic,
         overwrite=runner.overwrite,

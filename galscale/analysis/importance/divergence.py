@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from galscale.analysis.arithmetic import log10
 from galscale.columns import Columns
-from galscale.pipeline.galaxies import summarise_block
-from galscale.schema import HISTORIES
 
 MASS_BINS = 80
 LOWEST_XI = -2.0
@@ -19,21 +18,6 @@ _DENSITY_BINS = 90
 
 Runs = Mapping[int, Columns]
 """What was measured of each run, by its number."""
-
-
-def log_quantities(histories: np.ndarray, edges: np.ndarray) -> Columns:
-    """Logarithms of what (galaxy, history, bin) arrays give. They are NaN without stars."""
-    named = dict(zip(HISTORIES, histories.swapaxes(0, 1), strict=False))
-    summary = summarise_block(named, edges)
-    values = {"stellar_mass": summary["formed_mass"]}
-    if "metallicity_history" in named:
-        values["metallicity"] = summary["metallicity"]
-        values["mean_metallicity_history"] = named["metallicity_history"].mean(axis=1)
-    values["age"] = summary["age"]
-    stars = summary["formed_mass"] > 0
-    return {
-        n: np.log10(np.where(stars & (v > 0), v, np.nan), dtype=float) for n, v in values.items()
-    }
 
 
 def mass_bins(log_mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -89,16 +73,15 @@ def median_error(values: np.ndarray, true: np.ndarray) -> np.ndarray:
     return np.asarray(np.median(errors) if len(errors) else np.nan)
 
 
-def measure_relations(
-    histories: np.ndarray, true: np.ndarray, log_mass: np.ndarray, edges: np.ndarray
-) -> Columns:
+def measure_relations(estimated: Columns, true: Columns, log_mass: np.ndarray) -> Columns:
     """All that the report needs of one run's held-out galaxies, as "quantity.measure"."""
-    truths, bins, measured = log_quantities(true, edges), mass_bins(log_mass)[1], Columns()
+    bins, measured = mass_bins(log_mass)[1], Columns()
     low, high = middle_masses(log_mass)
     middle = (log_mass >= low) & (log_mass <= high)
-    for name, values in log_quantities(histories, edges).items():
-        found = relation(values, bins) | _distribution(values[middle], truths[name][middle])
-        found["error"] = median_error(values, truths[name])
+    for name in true:
+        values, truth = log10(estimated[name]), log10(true[name])
+        found = relation(values, bins) | _distribution(values[middle], truth[middle])
+        found["error"] = median_error(values, truth)
         measured |= {f"{name}.{measure}": each for measure, each in found.items()}
     return measured
 

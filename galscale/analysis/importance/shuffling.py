@@ -1,16 +1,16 @@
 """`importance`: the shuffle groups of Chittenden & Tojeiro (2023, §6)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 from galscale.analysis.importance.conduct import Experiment, conduct
 from galscale.analysis.importance.divergence import measure_relations
-from galscale.analysis.importance.groups import UNSHUFFLED, GroupRequest, choose_groups
+from galscale.analysis.importance.groups import UNSHUFFLED, Group, GroupRequest, choose_groups
 from galscale.analysis.importance.shuffling_report import describe_shuffles
 from galscale.analysis.importance.study import Study
-from galscale.analysis.importance.trials import AS_TRAINED, FULL, Trial
+from galscale.analysis.importance.trial import AS_TRAINED, FULL, GENERATIVE, Shown, Trial
 from galscale.engine.files import PathLike
 from galscale.engine.passes import Runner, RunOptions
 from galscale.errors import GalscaleError
@@ -32,7 +32,8 @@ def importance(
 ) -> Path:
     """Report how the galaxies change when a group of a model's features is replaced by noise.
 
-    Each run is a task. An interrupted call goes on from each one's last epoch.
+    The networks are those of the model's own method. Each run is a task. An interrupted call goes
+    on from each one's last epoch.
 
     Parameters
     ----------
@@ -55,22 +56,33 @@ def importance(
         raise GalscaleError(f"--epochs is {epochs}, but --quick trains nothing. Leave one out.")
     study = Study.of(halos, model, runs, seed, epochs, max_haloes)
     _check_features(study, quick)
-    chosen, network, trials = choose_groups(groups, study.inputs), AS_TRAINED if quick else FULL, []
-    for kind, members in chosen.items():
-        features = tuple(study.inputs[kind])
-        for name, shuffled in ({UNSHUFFLED: ()} | {g.name: g.features for g in members}).items():
-            count = 1 if quick and not shuffled else study.runs
-            trials += [Trial(kind, name, run, network, features, shuffled) for run in range(count)]
+    chosen = choose_groups(groups, study.inputs)
     listed = {kind: {g.name: g.features for g in members} for kind, members in chosen.items()}
     experiment = Experiment(
         "importance",
         "Feature importance" + ", without retraining" * bool(quick),
         study.recipe | {"quick": bool(quick), "groups": listed},
-        trials,
+        list(_trials(study, chosen, quick)),
         measure_relations,
         partial(describe_shuffles, study, chosen, quick),
     )
     return conduct(experiment, study, out, runner)
+
+
+def _trials(study: Study, chosen: dict[str, list[Group]], quick: bool) -> Iterator[Trial]:
+    generative, inputs = study.model.card.is_generative, study.inputs
+    network = AS_TRAINED if quick else GENERATIVE if generative else FULL
+    noisy = {kind: {UNSHUFFLED: ()} | {g.name: g.features for g in chosen[kind]} for kind in chosen}
+    # The types share the generative networks, so one training serves both.
+    for kinds in [list(inputs)] if network == GENERATIVE else [[kind] for kind in chosen]:
+        variants = {kind: noisy.get(kind, {}) for kind in kinds}
+        for name in dict.fromkeys(name for each in variants.values() for name in each):
+            types = tuple(
+                Shown(kind, tuple(inputs[kind]), each.get(name, ()), scored=name in each)
+                for kind, each in variants.items()
+            )
+            runs = 1 if quick and name == UNSHUFFLED else study.runs
+            yield from (Trial(name, run, network, types) for run in range(runs))
 
 
 def _check_features(study: Study, quick: bool) -> None:

@@ -15,9 +15,10 @@ from galscale.analysis.importance.divergence import (
     middle_masses,
     stands_out,
 )
+from galscale.analysis.importance.estimates import DRAWS, totals
 from galscale.analysis.importance.groups import UNSHUFFLED, Group
-from galscale.analysis.importance.study import Study, true_histories
-from galscale.analysis.importance.trials import Outcome
+from galscale.analysis.importance.running import Outcome
+from galscale.analysis.importance.study import Study
 from galscale.analysis.report import Report
 
 _RUNS_FOR_A_FLOOR = 5
@@ -27,8 +28,15 @@ _METHOD = (
     f"{MASS_BINS} bins of halo mass, weighted by occupancy and without values below −2 (Chittenden "
     "& Tojeiro 2023, eq. 29). So Ξ = −1 is a change of 10%, and −2 is the lowest. σ is the "
     "scatter (half the range from the 15th to the 85th percentile) or the logarithmic median. The "
-    "error is the median |Δ log| from the true galaxies. All are before the Fourier corrections."
+    "error is the median |Δ log| from the true galaxies."
 )
+_GALAXIES = {
+    "paper": "The galaxies are the history network's, before the Fourier corrections.",
+    "generative": f"Each galaxy is the median of {DRAWS} draws, so its scatter is the part that "
+    "the features explain, and lies below the true one. Single draws would hide a loss: what the "
+    "features no longer explain is drawn at random instead. The networks always keep the halo's "
+    "peak mass and type, so a group counts for what it adds to those.",
+}
 _RETRAINED = (
     "The unshuffled runs, each against the others, are the noise floor. A group is marked * if its "
     "lower quartile is above all of them. A low value does not show that galaxies ignore a group: "
@@ -58,18 +66,16 @@ def describe_shuffles(
 ) -> None:
     training = {} if quick else {"Epochs, at most": study.epochs}
     report.facts(study.facts | {"Runs of each group": study.runs} | training)
-    report.metrics["retrained"] = not quick
+    report.metrics |= {"retrained": not quick, "method": (method := study.model.card.method)}
     if study.model.card.provenance["recipe"].get("match_files"):
         report.notice("The model was trained with --match. These haloes are not degraded for it.")
     if quick:
         report.notice(_QUICK)
-        report.paragraph(_METHOD.format(how=" in the trained model", reference="the model's own"))
-    else:
-        how, reference = (
-            ", and the history network is trained afresh",
-            "the unshuffled runs' median",
-        )
-        report.paragraph(_METHOD.format(how=how, reference=reference))
+    how = " in the trained model" if quick else ", and the histories are learnt afresh"
+    reference = "the model's own" if quick else "the unshuffled runs' median"
+    report.paragraph(_METHOD.format(how=how, reference=reference))
+    report.paragraph(_GALAXIES[method])
+    if not quick:
         report.paragraph(_RETRAINED)
         if study.runs < _RUNS_FOR_A_FLOOR:
             report.notice(f"With only {study.runs} runs, a group can top the floor by chance.")
@@ -83,8 +89,8 @@ def describe_shuffles(
 
 
 def _metrics(outcome: Outcome, groups: list[Group], edges: np.ndarray, quick: bool) -> dict:
-    log_mass, true = outcome.galaxies["log_mass"], true_histories(outcome.galaxies)
-    truth, (limits, bins) = measure_relations(true, true, log_mass, edges), mass_bins(log_mass)
+    log_mass, true = outcome.galaxies["log_mass"], totals(outcome.galaxies, edges)
+    truth, (limits, bins) = measure_relations(true, true, log_mass), mass_bins(log_mass)
     quantities = [
         name for name in figures.QUANTITIES if np.isfinite(truth.get(f"{name}.error", np.nan))
     ]

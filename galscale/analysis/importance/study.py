@@ -1,7 +1,7 @@
 """A model, the stores that it is tried on, and the galaxies that every trial shares."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +17,10 @@ from galscale.model.folder import Model, load_model
 from galscale.model.resolution import Correction
 from galscale.pipeline.cuts import select_galaxies
 from galscale.pipeline.sampling import Corrections, draw_sample
+from galscale.pipeline.targets import by_type
 from galscale.pipeline.training_set import TrainingSet
 from galscale.schema import GALAXY_TYPES, HISTORIES
+from galscale.timegrid import TimeGrid
 
 log = logging.getLogger("galscale")
 
@@ -72,8 +74,12 @@ class Study:
         return self.model.card.synthetic or any(box.synthetic for box in self.data.boxes)
 
     @property
+    def grid(self) -> TimeGrid:
+        return self.data.boxes[0].grid
+
+    @property
     def edges(self) -> np.ndarray:
-        return self.data.boxes[0].grid.edges
+        return self.grid.edges
 
     @property
     def histories(self) -> list[str]:
@@ -100,8 +106,8 @@ class Study:
             if (digest := card.provenance["recipe"]["halo_files"][each["store_number"]]) in digests
         }
 
-    def draw(self, kinds: Sequence[str], runner: Runner) -> Columns:
-        """Galaxies of those types, sampled, split and cut as the model's were, with `log_mass`."""
+    def draw(self, scored: Sequence[str], shown: Collection[str], runner: Runner) -> Columns:
+        """Galaxies of the types shown, sampled, split and cut as in training, with `log_mass`."""
         card, labels = self.model.card, self.data.labels
         sample = draw_sample(self.data, self._corrections(), self.max_haloes, card.seed, runner)
         for name in set(HISTORIES) - set(self.histories):
@@ -109,20 +115,20 @@ class Study:
         sample["split"] = split_of(sample, card.seed)
         heavy = sample["stellar_mass"] >= card.provenance["recipe"]["min_stellar_mass"]
         inputs = {kind: self.inputs.get(kind, []) for kind in GALAXY_TYPES}
-        kept = []
+        kept = {}
         for kind, galaxies in select_galaxies(take(sample, heavy), labels, inputs).items():
             tested = (galaxies["split"] == TEST) & (galaxies["stellar_mass"] > 0)
-            if kind in kinds and tested.sum() >= _FEWEST_HELD_OUT:
-                kept.append(galaxies | {"log_mass": _log_mass(kind, galaxies, labels["static"])})
-            elif kind in kinds:
+            if kind in shown and tested.sum() >= _FEWEST_HELD_OUT:
+                kept[kind] = galaxies | {"log_mass": _log_mass(kind, galaxies, labels["static"])}
+            elif kind in shown:
                 log.warning("%d held-out %ss with stars are too few to judge.", tested.sum(), kind)
-        if not kept:
+        if not kept.keys() & scored:
             raise GalscaleError(
-                f"There are too few {' or '.join(f'{kind}s' for kind in kinds)}: a type needs "
+                f"There are too few {' or '.join(f'{kind}s' for kind in scored)}: a type needs "
                 f"{_FEWEST_HELD_OUT} with stars in the test split, which is 25% of the hosts, and "
                 "should have thousands. Give more haloes, or raise --max-haloes."
             )
-        return joined(kept)
+        return joined(list(kept.values()))
 
 
 def _log_mass(kind: str, galaxies: Columns, static: list[str]) -> np.ndarray:
@@ -135,14 +141,10 @@ def _log_mass(kind: str, galaxies: Columns, static: list[str]) -> np.ndarray:
     return log_mass
 
 
-def of_kind(galaxies: Columns, kind: str) -> Columns:
-    return take(galaxies, galaxies["is_central"] == (kind == "central"))
+def of_kinds(galaxies: Columns, kinds: Sequence[str]) -> dict[str, Columns]:
+    """Those types that have any galaxies."""
+    return {k: take(galaxies, rows) for k, rows in by_type(galaxies) if k in kinds and len(rows)}
 
 
 def held_out(galaxies: Columns) -> Columns:
     return take(galaxies, galaxies["split"] == TEST)
-
-
-def true_histories(galaxies: Columns) -> np.ndarray:
-    """(galaxy, history, bin)."""
-    return np.stack([galaxies[name] for name in HISTORIES if name in galaxies], axis=1)
