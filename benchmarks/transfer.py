@@ -1,24 +1,22 @@
 """What `train --match` gains on a coarse box, and whether `transfer` foresees the errors.
 
-python benchmarks/transfer.py [TRAINING_HALOES] [FOLDER_TO_KEEP]
+python benchmarks/transfer.py [--method paper] [--haloes N] [--folder FOLDER_TO_KEEP]
 
 All the boxes are synthetic, so each has true galaxies. Both models have the same inputs: all but
 the environment, with which `paint` would refuse the unmatched one.
 """
 
+import argparse
 import json
 import logging
-import multiprocessing
-import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from accuracy import formed_mass_and_age
 
 import galscale
-from galscale.schema import FEATURES, GALAXY_TYPES
+from galscale.schema import FEATURES, GALAXY_TYPES, METHODS
 
 INPUTS = [name for name, each in FEATURES.items() if each.group not in ("environment", "web")]
 BOXES = {
@@ -31,16 +29,26 @@ BOXES = {
 SMALLEST = ((11.0, 11.2), (11.2, 11.4), (11.4, 11.6))
 """In log peak mass: up to four times the coarse box's limit."""
 FEWEST = 100
+STAGES = {"generative": ("drawn",), "paper": ("predicted", "normalised")}
+STARTERS = {"generative": "starter", "paper": "starter-paper"}
 
 
-def train(folder, name, count, match):
+def train(folder, method, name, count, match):
     settings = {"features": INPUTS, "max_haloes": count, "epochs": 30, "progress": False}
-    return galscale.train(folder / "training.zarr", folder / name, match=match, **settings)
+    return galscale.train(
+        folder / "training.zarr",
+        folder / f"{method}-{name}",
+        method=method,
+        match=match,
+        **settings,
+    )
 
 
-def errors(halos, model, stage):
+def errors(halos, model, stage=None):
     """Painted less true: log formed mass, and age."""
-    painted = galscale.correct(galscale.predict(halos, model), model, stage=stage)
+    painted = galscale.predict(halos, model)
+    if stage == "normalised":
+        painted = galscale.correct(painted, model)
     return np.subtract(formed_mass_and_age(painted), formed_mass_and_age(halos))
 
 
@@ -55,12 +63,12 @@ def report(folder, box, model):
     return json.loads((out / "metrics.json").read_text())
 
 
-def print_gain(halos, models, trust):
+def print_gain(halos, models, stages, trust):
     """The median error of each bin, and the mean of their sizes over the haloes."""
     cells = [(kind, span) for kind in GALAXY_TYPES for span in SMALLEST]
     rows = [members(halos, *cell) for cell in cells]
     print("| Model | Stage |", *(f"{k} {s[0]} |" for k, s in cells), "Mean size |")
-    for stage in ("predicted", "normalised"):
+    for stage in stages:
         for name, model in models.items():
             mass = errors(halos, model, stage)[0]
             biases = [np.median(mass[each]) for each in rows]
@@ -73,7 +81,7 @@ def print_gain(halos, models, trust):
 
 def real_errors(halos, model, trust):
     """For each well-filled bin: whether it is trusted, and its median errors in mass and age."""
-    error = errors(halos, model, "predicted")
+    error = errors(halos, model)
     for kind in GALAXY_TYPES:
         low, high = np.log10(trust[kind]["peak_mass_range"] or [1, 1])
         for each in trust[kind]["bins"]:
@@ -82,19 +90,17 @@ def real_errors(halos, model, trust):
                 yield trusted, *np.abs(np.median(error[:, rows], axis=1))
 
 
-def main(count, folder):
+def main(method, count, folder):
     logging.getLogger("galscale").setLevel(logging.ERROR)
     galscale.synth(folder / "training.zarr", count=4 * count, seed=101, progress=False)
     for seed, (name, settings) in enumerate(BOXES.items(), 102):
         path = folder / f"{name}.zarr"
         galscale.synth(path, count=2 * count, seed=seed, progress=False, **settings)
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        matches = {"unmatched": None, "matched": folder / "coarse.zarr"}
-        runs = {name: pool.submit(train, folder, name, count, m) for name, m in matches.items()}
-        models = {name: run.result() for name, run in runs.items()}
+    matches = {"unmatched": None, "matched": folder / "coarse.zarr"}
+    models = {name: train(folder, method, name, count, match) for name, match in matches.items()}
 
     pairs = [(box, models["unmatched"]) for box in BOXES]
-    pairs += [("coarse", models["matched"]), ("coarsest", "starter")]
+    pairs += [("coarse", models["matched"]), ("coarsest", STARTERS[method])]
     bins = []
     for box, model in pairs:
         halos, metrics = galscale.open(folder / f"{box}.zarr").load(), report(folder, box, model)
@@ -107,7 +113,7 @@ def main(count, folder):
             f"{metrics['satellites']['lost']:.0%} of satellites lost"
         )
         if (box, model) == ("coarse", models["unmatched"]):
-            print_gain(halos, models, trust)
+            print_gain(halos, models, STAGES[method], trust)
     trusted, *sizes = np.transpose(bins)
     print("| Bins | Number | Median and largest error in log M* | And in age |")
     for name, chosen in (("trusted", trusted == 1), ("others", trusted == 0)):
@@ -116,6 +122,10 @@ def main(count, folder):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--method", choices=METHODS, default="generative")
+    parser.add_argument("--haloes", type=int, default=8000)
+    parser.add_argument("--folder", type=Path)
+    asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        size = int(float(sys.argv[1])) if len(sys.argv) > 1 else 8000
-        main(size, Path(sys.argv[2] if len(sys.argv) > 2 else scratch))
+        main(asked.method, asked.haloes, asked.folder or Path(scratch))

@@ -17,6 +17,7 @@ from galscale.model.predictor import Network
 from galscale.pipeline.matching import Match
 from galscale.pipeline.sampling import draw_sample
 from galscale.pipeline.training_set import TrainingSet
+from galscale.schema import METHODS
 from galscale.timegrid import TNG_SCALE_FACTORS, TimeGrid
 from tests.helpers import AGES, ingested, loaded, plain_arrays
 from tests.quick_networks import leave_untrained
@@ -150,16 +151,20 @@ def test_what_cannot_be_matched_is_refused(synthetic_halos, synthetic_galaxies, 
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("tensorflow")
-def test_a_matched_model_paints_its_box(synthetic_halos, coarse, tmp_path, monkeypatch):
+@pytest.mark.parametrize("method", METHODS)
+def test_a_matched_model_paints_its_box(synthetic_halos, coarse, tmp_path, monkeypatch, method):
     leave_untrained(monkeypatch)
-    path = galscale.train(synthetic_halos, tmp_path / "model", match=coarse, epochs=1)
+    path = galscale.train(
+        synthetic_halos, tmp_path / "model", method=method, match=coarse, epochs=1
+    )
     model = galscale.load_model(path)
     assert model.card.matched["resolution_limit"] == pytest.approx(1e11, rel=0.1)
-    assert isinstance(model.predictors["central"].networks["history"], CalibratedNetwork)
+    if method == "paper":
+        assert isinstance(model.predictors["central"].networks["history"], CalibratedNetwork)
     galaxies = loaded(galscale.paint(coarse, tmp_path / "galaxies.zarr", model=path))
     assert galaxies.sizes["halo"] == 1500
     (profile,) = model.profiles()
     assert profile.about["census_limit"] < profile.about["resolution_limit"] / 9
     galscale.transfer(coarse, model=path, out=tmp_path / "report")
     with pytest.raises(GalscaleError, match="the match files have changed"):
-        galscale.train(synthetic_halos, path, epochs=1)
+        galscale.train(synthetic_halos, path, method=method, epochs=1)

@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
 import galscale
-from galscale import GalscaleError
 from galscale.analysis.report import Report
 from galscale.analysis.transfer import figures
 from galscale.cli import main
-from galscale.model.folder import packaged_model
-from galscale.model.reference import quantiles, shares_below
+from galscale.engine.passes import Runner
+from galscale.engine.store import Store
+from galscale.model.folder import PACKAGED, Model
+from galscale.model.reference import Profile, quantiles, shares_below
+from galscale.pipeline.survey import about, survey
 from tests.helpers import ingested, loaded, plain_arrays, saved
 
 pytestmark = pytest.mark.usefixtures("serial")
@@ -28,15 +30,21 @@ def fresh(tmp_path_factory):
 
 @pytest.fixture
 def measure(synthetic_halos, tmp_path, monkeypatch):
-    """The metrics of a store or a dataset, against a box like `fresh`. Drawing is slow."""
+    """The metrics of a store or a dataset, as if trained on a box like `fresh`. Drawing is slow."""
+    training = Store.open(synthetic_halos)
+
+    def profiles(model):
+        return [Profile.of(about(training), *survey(training, model, Runner(progress=False)))]
+
+    monkeypatch.setattr(Model, "profiles", profiles)
     monkeypatch.setattr(Report, "figure", lambda *_: None)
     monkeypatch.setattr(figures, "by_cube", lambda *_: {})
 
-    def metrics(halos, **settings):
+    def metrics(halos, model="starter", **settings):
         if hasattr(halos, "sizes"):
             halos = saved(halos, tmp_path / "changed.zarr")
-        settings = {"model": "starter", "reference": synthetic_halos, "overwrite": True} | settings
-        out = galscale.transfer(halos, out=tmp_path / "report", **settings)
+        out = tmp_path / "report"
+        galscale.transfer(halos, model=model, out=out, overwrite=True, **settings)
         return json.loads((out / "metrics.json").read_text())
 
     return metrics
@@ -53,15 +61,16 @@ def test_the_distance_from_a_summary_is_close_to_that_of_the_samples(shift, widt
 
 
 @pytest.mark.slow
-def test_nothing_is_flagged_in_a_fresh_box_whatever_the_blocks(fresh, measure):
-    metrics = measure(fresh)
+@pytest.mark.parametrize("model", PACKAGED)
+def test_nothing_is_flagged_in_a_fresh_box_whatever_the_blocks(fresh, measure, model):
+    metrics = measure(fresh, model)
     assert metrics["flagged_features"] == {"central": {}, "satellite": {}}
     assert metrics["notices"] == []
     assert not any(each["flagged"] for each in metrics["satellites"]["bins"])
     for kind in ("central", "satellite"):
         assert metrics["trust"][kind]["peak_mass_range"][0] == 5e10
         assert metrics["trust"][kind]["share"] > 0.9
-    assert measure(fresh, block_size=1700) == metrics
+    assert measure(fresh, model, block_size=1700) == metrics
 
 
 def test_a_planted_shift_is_found_at_its_masses_and_times(fresh, measure):
@@ -81,15 +90,27 @@ def test_a_planted_shift_is_found_at_its_masses_and_times(fresh, measure):
 @pytest.mark.slow
 def test_heavier_histories_at_low_masses_are_not_trusted(fresh, measure):
     halos = loaded(fresh)
-    # The networks do not see the peak mass, so these haloes get the galaxies of heavier ones.
+    # The paper's networks do not see the peak mass, so these get the galaxies of heavier haloes.
     halos["peak_mass"] = halos.peak_mass.where(
         halos.peak_mass > 10**11.4, halos.peak_mass / 10**0.2
     )
-    trust = measure(halos)["trust"]["central"]
+    trust = measure(halos, "starter-paper")["trust"]["central"]
     assert trust["peak_mass_range"][0] == pytest.approx(10**11.4)
     statuses = {each["log_peak_mass"][0]: each["status"] for each in trust["bins"]}
     assert statuses[11.0] == "stellar mass has shifted"
     assert statuses[10.4] == "below the completeness mass"
+
+
+@pytest.mark.slow
+def test_draws_for_haloes_that_formed_later_are_not_trusted(fresh, measure):
+    halos = loaded(fresh)
+    light = halos.peak_mass < 10**11.4
+    halos["temporal"] = halos.temporal.where(~light, halos.temporal.shift(time=6, fill_value=0))
+    trust = measure(halos)["trust"]["central"]
+    assert trust["peak_mass_range"][0] >= 0.99 * 10**11.4
+    assert all(
+        "shifted" in e["status"] for e in trust["bins"] if 10.7 < e["log_peak_mass"][0] < 11.3
+    )
 
 
 @pytest.mark.slow
@@ -127,19 +148,6 @@ def test_a_bare_box_on_another_grid_gets_a_shorter_report(measure, tmp_path):
     assert metrics["trust"]["central"]["peak_mass_range"] is None
     assert metrics["satellites"] is None
     assert "subhalo_accretion_rate" in metrics["shifts"]["central"]["features"]
-    with pytest.raises(GalscaleError, match="--reference names"):
-        measure(tmp_path / "bare.zarr", reference=tmp_path / "bare.zarr")
-
-
-def test_a_model_without_a_summary_asks_for_its_stores(fresh, tmp_path):
-    old = shutil.copytree(galscale.__path__[0] + "/data/starter", tmp_path / "old")
-    assert galscale.load_model(old).profiles()
-    with (old / "model.json").open("a") as card:
-        card.write("\n")
-    with pytest.raises(GalscaleError, match=r"no summary .* --reference"):
-        galscale.transfer(fresh, model=old, out=tmp_path / "report")
-    assert not (tmp_path / "report").exists()
-    assert packaged_model().profiles()[0].about["resolution_limit"] < 5e9
 
 
 @pytest.mark.slow

@@ -40,9 +40,6 @@ COMMANDS = {
             "halos": path("a halo store; it needs no galaxies"),
             **MODEL,
             **_OUT,
-            "--reference": option(
-                "HALOS", str, "the training stores, for a model with no summary of them", nargs="+"
-            ),
         },
     ),
     "phases": Command(

@@ -18,7 +18,7 @@ FINE_MASS_EDGES = 10 ** np.arange(6, 17, 0.02)
 LEVELS = (0.05, 0.16, 0.33, 0.5, 0.67, 0.84, 0.95)
 MEDIAN = LEVELS.index(0.5)
 OUTCOMES = ("log_peak_mass", "log_formed_mass", "age")
-"""Summarised beside the features. The last two are the history network's predictions."""
+"""Summarised beside the features. The last two are of the galaxies that the model gives."""
 FEWEST = 10
 """A bin with fewer haloes says nothing."""
 

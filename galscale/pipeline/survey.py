@@ -36,7 +36,10 @@ _KEPT = ("halo_id", "host_id", "is_central", "peak_mass")
 def _predicted(
     columns: Columns, labels: Labels, card: Card, networks: Mapping[str, Part]
 ) -> Columns:
-    """NaN for a type without networks. A galaxy without stars counts as 1 Msun."""
+    """The smooth prediction, or one draw. A galaxy without stars counts as 1 Msun.
+
+    It is NaN for a type without networks.
+    """
     mass, age = np.full((2, len(columns["halo_id"]), 1), np.nan, np.float32)
     for kind, members in by_type(columns):
         for some in blocks(len(members) if kind in networks else 0, _ROWS_AT_ONCE):
@@ -111,11 +114,6 @@ def survey(store: Store, model: Model, runner: Runner) -> tuple[Columns, Columns
     task = _Survey(store, model, PER_BIN / np.maximum(census["haloes"], 1))
     sample = joined(list(runner.map("survey", task, blocks(len(store), runner.block_size))))
     return census, take(sample, np.argsort(sample["halo_id"]))
-
-
-def profile(store: Store, model: Model, runner: Runner) -> Profile:
-    """What `train` would have kept of a store, for a model that kept nothing."""
-    return Profile.of(about(store), *survey(store, model, runner))
 
 
 def training_profiles(

@@ -19,6 +19,10 @@ from galscale.timegrid import TimeGrid
 
 log = logging.getLogger("galscale")
 
+_GALAXIES = {
+    "paper": "The networks predict smooth histories for a sample of the box.",
+    "generative": "The model draws one galaxy for each halo in a sample of the box.",
+}
 _MARKS = (
     "A triangle marks a flagged cell, and points the way that the median moved. A dot marks one "
     "where it is the share of missing values, or the shape, that changed. White cells have under "
@@ -41,7 +45,9 @@ def _measured(value: float | None, error: float | None, digits: int) -> str | No
     return f"{value:+.{digits}f} ± {error:.{digits}f}".replace("-", "−")
 
 
-def trust(report: Report, verdicts: dict[str, Verdict], comparison: Comparison) -> None:
+def trust(
+    report: Report, verdicts: dict[str, Verdict], comparison: Comparison, method: str
+) -> None:
     report.section("Where to trust the galaxies")
     report.metrics["trust"], rows = {"tolerances": TOLERANCES}, []
     for kind, verdict in verdicts.items():
@@ -73,13 +79,15 @@ def trust(report: Report, verdicts: dict[str, Verdict], comparison: Comparison) 
             for each in bins
             if each["status"] != PASSED and each["haloes"]
         ]
-    report.paragraph(RULE)
+    report.paragraph(f"{_GALAXIES[method]} {RULE}")
     report.paragraph(
         "This tests the move from one box to another, and takes galaxies at a fixed peak mass to "
         "be the same in both. The model's own error comes on top, and `evaluate` measures that."
     )
     if figure := figures.outcomes(verdicts, comparison):
-        caption = "Median predictions in the box, less those in training, with standard errors."
+        caption = (
+            "The model's median galaxy in the box, less that in training, with standard errors."
+        )
         report.figure("trust", figure, caption)
     header = ["Type", "log peak mass [Msun]", "Haloes", "Stellar mass [dex]", "Age [Gyr]", "Why"]
     report.table(header, rows, "The bins that did not pass.")

@@ -71,7 +71,7 @@ class Comparison:
         return cls(box, training, features)
 
     def outcome(self, name: str, kind: int) -> tuple[np.ndarray, np.ndarray]:
-        """By mass bin: how a median prediction has shifted at a fixed peak mass, and the error."""
+        """By mass bin: how the median galaxy has shifted at a fixed peak mass, and the error."""
         ours, theirs = self.box.arrays, self.training
         if f"knots.{name}" not in ours:
             return np.full(len(LOG_EDGES) - 1, np.nan), np.full(len(LOG_EDGES) - 1, np.nan)

@@ -17,8 +17,8 @@ _UNTRAINED, _INCOMPLETE = "too few training haloes", "below the completeness mas
 _FAILURES = {"log_formed_mass": "stellar mass has shifted", "age": "age has shifted"}
 
 RULE = (
-    "The networks paint a sample of the box, and their galaxies are compared with those that they "
-    "give the training haloes of the same type and peak mass. A mass bin fails if the median "
+    "These galaxies are compared with those that the training haloes of the same type and peak "
+    "mass get in the same way. A mass bin fails if the median "
     f"stellar mass moves by over {TOLERANCES['log_formed_mass']} dex or the median age by over "
     f"{TOLERANCES['age']} Gyr, and by over {SIGMAS} standard errors; or if it had under {FEWEST} "
     "training haloes. It passes if both are within those tolerances, and is otherwise undecided, "
