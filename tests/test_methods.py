@@ -21,7 +21,7 @@ from tests.helpers import ingested, loaded, plain_arrays, saved
 from tests.light_helpers import histories
 from tests.test_light_libraries import dsps_grid, sps_home  # noqa: F401
 
-STARTER = Path(galscale.__file__).parent / "data" / "starter"
+STARTER = Path(galscale.__file__).parent / "data" / "starter-paper"
 TREES = {"Springel2001", "Springel2021"}
 METHOD = {"Chittenden2023", "Behera2024"}
 POPSTAR = {"Molla2009", "Chabrier2003", "Storey1995", "Hearin2023", "Johnson2021"}
@@ -65,6 +65,20 @@ def test_a_store_a_selection_and_a_dataset_give_one_paragraph(store, galaxies, t
         assert words in text
     assert cited(store) == DEFAULT
     assert galaxies.attrs["neighbour_search"] == "cells"
+
+
+def test_a_generative_catalogue_is_described_by_its_draws(synthetic_halos, tmp_path):
+    settings = {"model": "starter", "seed": 7, "realisation": 2, "draws": 8}
+    drawn = galscale.open(galscale.paint(synthetic_halos, tmp_path / "g", **settings))
+    text = galscale.methods(drawn).splitlines()[0]
+    assert 'drawn at random (seed 7, realisation 2) from the generative model "starter"' in text
+    assert "84th percentiles are over 8 draws (realisations 2 to 9)" in text
+    assert not any(word in text for word in ("predicted", "Fourier", "Filters", "normalised"))
+    assert "on synthetic data" in text and cited(drawn) == POPSTAR | {"Chittenden2023"}
+    assert "percentiles" not in galscale.methods(drawn[["formed_mass"]])
+    assert "drawn at random" in galscale.methods(
+        galscale.predict(loaded(synthetic_halos), "starter")
+    )
 
 
 def test_a_catalogue_with_no_record_of_training_gives_a_shorter_paragraph():
@@ -127,7 +141,9 @@ def test_stages_and_absent_features(tmp_path):
     ingested(plain_arrays(), tmp_path)
 
     def painted(name, **settings):
-        return galscale.paint(tmp_path / "halos.zarr", tmp_path / name, model="starter", **settings)
+        return galscale.paint(
+            tmp_path / "halos.zarr", tmp_path / name, model="starter-paper", **settings
+        )
 
     predicted = painted("predicted", stage="predicted")
     assert cited(predicted) == POPSTAR | {"Chittenden2023"}
@@ -142,7 +158,7 @@ def test_stages_and_absent_features(tmp_path):
 
 def test_what_the_model_was_trained_on(galaxies):
     def trained(formats, **card):
-        model = galscale.load_model("starter")
+        model = galscale.load_model("starter-paper")
         sets = {"source_formats": formats, "stores": [f"run{n}.zarr" for n in range(len(formats))]}
         card = replace(model.card, provenance=model.card.provenance | sets, **card)
         return galaxies.assign_attrs(
@@ -163,7 +179,7 @@ def test_what_the_model_was_trained_on(galaxies):
 
 def test_corrections_of_anyones_histories_do_not_cite_the_networks(galaxies):
     theirs = galaxies[["sfr_history", "is_central"]].drop_attrs()
-    corrected = galscale.correct(theirs, "starter")
+    corrected = galscale.correct(theirs, "starter-paper")
     assert cited(corrected) == {"Behera2024"}
     assert "trained on synthetic data" in galscale.methods(corrected)
     assert "metallicity" not in galscale.methods(corrected)

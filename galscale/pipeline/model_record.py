@@ -11,7 +11,6 @@ def training_record(model: Model) -> dict[str, Any]:
     return {
         # `correct` may later put another model's name on the galaxies that this one predicted.
         "model_digest": model.digest,
-        "method": card["method"],
         "synthetic": card["synthetic"],
         "source_formats": card["provenance"].get("source_formats", []),
         "stores": card["provenance"].get("stores", []),

@@ -43,7 +43,7 @@ def methods(
         sentences = [f"The catalogue was made with {f'galscale {version}'.strip()}."]
         sentences += about_haloes(attrs, prose)
         if "model" in attrs or "sfr_history" in galaxies or lights:
-            sentences += about_galaxies(attrs, "metallicity_history" in galaxies, prose)
+            sentences += about_galaxies(galaxies, prose)
         sentences += about_light(lights, prose)
     except KeyError as error:
         raise GalscaleError(f"{where} lacks the attribute {error}. {_KEEP_ATTRIBUTES}") from error

@@ -1,10 +1,13 @@
-"""Sentences on the model, its training and the corrections."""
+"""Sentences on the model, its training, and its draws or corrections."""
 
 from collections.abc import Iterator
 from pathlib import PurePath
 
+import xarray as xr
+
 from galscale.analysis.methods.haloes import Attributes, about_features, tng_training_set
 from galscale.analysis.methods.prose import Prose, listed
+from galscale.schema import PERCENTILES, SPREADS
 
 _FILTERS = {
     "negative": "negative values",
@@ -15,17 +18,22 @@ _FILTERS = {
 _NOT_FOR_SCIENCE = "so these galaxies are not fit for science"
 
 
-def about_galaxies(attrs: Attributes, has_metallicity: bool, prose: Prose) -> Iterator[str]:
+def about_galaxies(galaxies: xr.Dataset, prose: Prose) -> Iterator[str]:
+    attrs, has_metallicity = galaxies.attrs, "metallicity_history" in galaxies
     # Only the networks' own output is compared with their training data.
     predicted, record = "differences_from_training" in attrs, attrs.get("training", {})
     same_model = record.get("model_digest") in (None, attrs.get("model_digest"))
     metallicities = "assumed_metallicity" not in attrs if predicted else has_metallicity
     histories = f"Star formation {'and metallicity ' * metallicities}histories"
     if predicted:
-        networks = "semi-recurrent neural networks of" if _is_the_papers(record) else ""
-        by = f"the {networks} {prose.authors('Chittenden2023')}" if networks else "neural networks"
-        model = f", as the model {_model_name(attrs, prose)}" if same_model else ""
-        yield f"{histories} were predicted by {by}{model}."
+        if attrs.get("method") == "generative":
+            yield from _about_draws(histories, galaxies, prose)
+        else:
+            model = f", as the model {_model_name(attrs, prose)}" if same_model else ""
+            yield (
+                f"{histories} were predicted by the semi-recurrent neural networks of "
+                f"{prose.authors('Chittenden2023')}{model}."
+            )
         yield from about_features(attrs, prose)
         yield from _about_training(record, prose)
         if differences := attrs["differences_from_training"]:
@@ -41,9 +49,23 @@ def about_galaxies(attrs: Attributes, has_metallicity: bool, prose: Prose) -> It
         yield f"The model {model} was trained on synthetic data, {_NOT_FOR_SCIENCE}."
 
 
-def _is_the_papers(record: Attributes) -> bool:
-    """Catalogues without a record are from when there was no other method."""
-    return record.get("method", "paper") == "paper"
+def _about_draws(histories: str, galaxies: xr.Dataset, prose: Prose) -> Iterator[str]:
+    attrs = galaxies.attrs
+    yield (
+        f"{histories} were drawn at random ({_random_keys(attrs)}) from the generative model "
+        f"{_model_name(attrs, prose)}, whose neural networks give their distribution for a halo of "
+        f"a given peak mass and type, with further inputs after {prose.authors('Chittenden2023')}."
+    )
+    if any(name in galaxies for name in SPREADS.values()):
+        first, draws = int(attrs["realisation"]), int(attrs["draws"])
+        yield (
+            f"Each galaxy's {listed(f'{each}th' for each in PERCENTILES)} percentiles are over "
+            f"{draws} draws (realisations {first} to {first + draws - 1})."
+        )
+
+
+def _random_keys(attrs: Attributes) -> str:
+    return f"seed {int(attrs['seed'])}, realisation {int(attrs['realisation'])}"
 
 
 def _model_name(attrs: Attributes, prose: Prose) -> str:
@@ -89,7 +111,7 @@ def _about_corrections(attrs: Attributes, own_donors: bool, prose: Prose) -> Ite
     yield (
         f"Short-term variability was added by the Fourier corrections of "
         f"{prose.authors('Behera2024')}, with phases drawn from training galaxies{donors} "
-        f"(seed {int(attrs['seed'])}, realisation {int(attrs['realisation'])})."
+        f"({_random_keys(attrs)})."
     )
     filters = [_FILTERS[name] for name in attrs["filters"]]
     yield (

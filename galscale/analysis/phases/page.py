@@ -59,7 +59,7 @@ def facts_of(sources: dict[str, Store], counts: dict[str, np.ndarray]) -> dict[s
     facts: dict[str, object] = {}
     if painted := sources.get("painted"):
         facts["Catalogue"] = painted.path
-        facts["Model and stage"] = f"{painted.attrs.get('model')}, {painted.attrs.get('stage')}"
+        facts["Model"] = f"{painted.attrs.get('model')} ({painted.attrs.get('stage', 'one draw')})"
     for name, source in sources.items():
         centrals, satellites = counts[name][:, 0]
         facts[f"{name.capitalize()} galaxies"] = (
