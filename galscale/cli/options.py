@@ -38,7 +38,10 @@ def yes_or_no(help: str) -> dict[str, Any]:
 
 MODEL = {
     "--model": option(
-        "M", str, "a model folder, or starter (trained on synthetic data)", required=True
+        "M",
+        str,
+        "a model folder, or starter or starter-paper (trained on synthetic data)",
+        required=True,
     )
 }
 SEED = {"--seed": option("S", int, "the random seed (default: 0)")}
