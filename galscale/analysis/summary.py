@@ -86,6 +86,7 @@ def _title(store: Store) -> str:
 def draw_summary(catalogue: Path, path: Path, runner: Runner) -> None:
     """Stellar against halo mass, metallicity, colour and histories, for a random sample."""
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     store = Store.open(catalogue, "galaxies")
     rows = blocks(len(store), runner.block_size)
@@ -118,6 +119,9 @@ def draw_summary(catalogue: Path, path: Path, runner: Runner) -> None:
         axes.set(xscale="log", xlabel=_STELLAR_MASS)
     times = store.read(("time_start", "time"))
     _histories(histories, galaxies, np.append(times["time_start"][0], times["time"]))
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if axis.get_scale() == "log":  # eight minor ticks a decade take a third of the time
+            axis.set_minor_locator(LogLocator(subs=(2, 5)))
     with atomic(path) as stream:
         figure.savefig(
             stream, format="png", dpi=110, metadata={"Software": _AUTHOR, "Title": _title(store)}
