@@ -1,7 +1,7 @@
 """Loops over every row of merger trees. NumPy would take several passes for each."""
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 
 @njit(cache=True, nogil=True)
@@ -31,13 +31,13 @@ def are_earlier(snapshot: np.ndarray, progenitor: np.ndarray) -> bool:
 def sort_rows(snapshot: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
     """A counting sort: snapshot s gets `order[starts[s] : starts[s + 1]]`."""
     for row in range(len(snapshot)):
-        starts[snapshot[row] + 2] += 1
+        starts[uint64(snapshot[row] + 2)] += 1  # unsigned, to spare the test for negative ones
     for number in range(2, len(starts)):
         starts[number] += starts[number - 1]
     for row in range(len(snapshot)):
-        place = snapshot[row] + 1
-        order[starts[place]] = row
-        starts[place] += 1
+        slot = uint64(snapshot[row] + 1)
+        place = starts[slot]
+        order[uint64(place)], starts[slot] = row, place + 1
 
 
 @njit(cache=True, nogil=True)
