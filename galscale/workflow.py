@@ -14,7 +14,7 @@ from galscale.engine.passes import Runner, RunOptions
 from galscale.errors import Changed, GalscaleError
 from galscale.light import build_table
 from galscale.model.folder import load_model, packaged_model
-from galscale.pipeline.costs import PAINTING_ADDS
+from galscale.pipeline.costs import painting_adds
 from galscale.pipeline.ingest import ingest
 from galscale.pipeline.paint import paint
 from galscale.pipeline.paint_settings import paint_settings
@@ -73,7 +73,7 @@ def run(
                 raise
             measure(**options)
         if runner.dry_run and not (halos / "zarr.json").exists():
-            print(PAINTING_ADDS)
+            print(painting_adds(model.card.method))
             return galaxies
         paint(
             halos, galaxies, model=model, min_mass=min_mass, library=library, **choices, **options

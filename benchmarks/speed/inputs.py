@@ -45,7 +45,7 @@ class Inputs:
         return self._kept(method, lambda p: galscale.train(self.halos("small"), p, **settings))
 
     def galaxies(self, size):
-        settings = {"model": self.model("paper"), "min_mass": 5e10, "progress": False}
+        settings = {"model": self.model("generative"), "min_mass": 5e10, "progress": False}
         return self._kept(
             f"{size}-galaxies.zarr", lambda p: galscale.paint(self.halos(size), p, **settings)
         )

@@ -13,15 +13,11 @@ from galscale.source import Size, SourceInfo
 
 _IDLE_WORKER = 0.3e9
 _INGEST_BYTES_PER_HALO, _PAINT_BYTES_PER_HALO = 9000, 2000  # of a block, in memory
-_PAINT_SECONDS, _MEASURE_SECONDS = 33e-6, 50e-6  # per halo
-_READ_SECONDS = {"synthetic": 1.0e-6, "consistent-trees": 1.5e-6}  # per row
-_OTHER_READ_SECONDS = 0.7e-6
+_PAINT_SECONDS = {"generative": 10e-6, "paper": 25e-6}  # per halo, as are the next two
+_DRAW_SECONDS, _MEASURE_SECONDS = 8e-6, 50e-6
+_READ_SECONDS = {"synthetic": 1.0e-6, "consistent-trees": 0.5e-6}  # per row
+_OTHER_READ_SECONDS = 0.15e-6
 _SAMPLED_CHUNKS = 32
-
-PAINTING_ADDS = (
-    f"Painting adds 0.35 GB and {_PAINT_SECONDS * 1e6 / 3600:.2g} core-hours per million haloes, "
-    "and about as many files again."
-)
 
 _HALO_VARIABLES = [
     *("halo_id", "is_central", "host_id", "subhalo_mass", "peak_mass", "host_mass", "flags"),
@@ -53,7 +49,18 @@ def ingest_plan(info: SourceInfo, size: Size, bins: int, block_size: int) -> Pla
     )
 
 
-def paint_plan(halos: Store, min_mass: float, shapes: Shapes, block_size: int) -> Plan:
+def painting_adds(method: str) -> str:
+    """For a store that is not made yet."""
+    hours = _PAINT_SECONDS[method] * 1e6 / 3600
+    return (
+        f"Painting adds 0.35 GB and {hours:.2g} core-hours per million haloes, and about as many "
+        "files again."
+    )
+
+
+def paint_plan(
+    halos: Store, min_mass: float, shapes: Shapes, block_size: int, method: str, draws: int
+) -> Plan:
     chunks = math.ceil(len(halos) / CHUNK_ROWS)
     starts = CHUNK_ROWS * np.unique(np.linspace(0, chunks - 1, _SAMPLED_CHUNKS, dtype=int))
     sample = [halos.read(["peak_mass"], slice(s, s + CHUNK_ROWS))["peak_mass"] for s in starts]
@@ -62,8 +69,8 @@ def paint_plan(halos: Store, min_mass: float, shapes: Shapes, block_size: int) -
     return Plan(
         bytes=stored,
         files=files,
-        scratch_bytes=stored,
+        scratch_bytes=stored * (method == "paper"),
         worker_memory=_IDLE_WORKER + _PAINT_BYTES_PER_HALO * min(block_size, count),
-        core_seconds=count * _PAINT_SECONDS,
+        core_seconds=count * (_PAINT_SECONDS[method] + draws * _DRAW_SECONDS),
         subject=f"{count:,} galaxies in {math.ceil(count / block_size):,} blocks",
     )

@@ -106,7 +106,9 @@ def paint(
     attrs: dict[str, Any] = catalogue_attributes(trained, store.attrs, features) | choices
     attrs["neighbour_search"] = store.attrs["galscale"].get("recipe", {}).get("search")
     if runner.dry_run:
-        runner.show(paint_plan(store, min_mass, shapes, output.block_size))
+        runner.show(
+            paint_plan(store, min_mass, shapes, output.block_size, trained.card.method, draws)
+        )
         return path
 
     with runner, output:

@@ -20,12 +20,13 @@ KERAS = "Keras's defaults"
 def work_per_halo(model):
     """Multiply-adds, for a central."""
     model = galscale.load_model(model)
-    part, bins = model.predictors["central"], len(model.card.grid)
+    bins = len(model.card.grid)
     if model.card.method == "paper":
-        return sum(multiply_adds(each.exported, bins) for each in part.networks.values())
+        networks = model.predictors["central"].networks.values()
+        return sum(multiply_adds(each.exported, bins) for each in networks)
     return sum(
         weights.size * (bins if name.startswith(_EVERY_BIN) else 1)
-        for name, weights in part.sampler.weights.items()
+        for name, weights in model.generators["central"].sampler.weights.items()
         if name.endswith("kernel")
     )
 
@@ -79,4 +80,5 @@ FEATURES = {
     **{f"train-{method}": partial(train, method) for method in METHODS},
     "train-race": race,
     **{f"paint-{method}": partial(paint, method) for method in METHODS},
+    "paint-draws": partial(paint, "generative", draws=16),
 }

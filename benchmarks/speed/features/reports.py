@@ -6,7 +6,7 @@ from benchmarks.speed.features.models import PAINTED, TRAINING_WAYS, work_per_ha
 from benchmarks.speed.inputs import EPOCHS, bytes_of, length
 from benchmarks.speed.machine import Work
 from benchmarks.speed.rows import Job, Row
-from galscale.schema import HISTORIES, METHODS
+from galscale.schema import HISTORIES
 
 # Figures take seconds, however few the galaxies.
 _WAYS = {"small": ["command"], "large": ["python", "cluster"]}
@@ -24,9 +24,9 @@ def report(command, method, inputs, size, ways=_WAYS, **options):
 
 
 FEATURES = {
-    "evaluate": partial(report, "evaluate", METHODS[0], split="all"),
+    "evaluate": partial(report, "evaluate", "generative", split="all"),
     "phases": partial(report, "phases", None),
-    "transfer": partial(report, "transfer", METHODS[0]),
+    "transfer": partial(report, "transfer", "generative"),
     "importance": partial(report, "importance", "paper", quick=True, runs=2, max_haloes=10_000),
     "ablate": partial(
         report, "ablate", "paper", ways=TRAINING_WAYS, runs=2, epochs=EPOCHS, max_haloes=10_000
