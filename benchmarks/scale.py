@@ -31,7 +31,7 @@ def measure(arguments, output, count):
     )
 
 
-*sizes, parent = [*sys.argv[1:], *["3e5", "3e6", "build"][len(sys.argv) - 1 :]]
+*sizes, parent = [*sys.argv[1:], *["5e5", "2e6", "build"][len(sys.argv) - 1 :]]
 Path(parent).mkdir(exist_ok=True)
 print("| Command | Haloes | CPU per halo | Worker | Driver | Dry run: bytes | Files | Time |")
 for count in (int(float(size)) for size in sizes):

@@ -13,8 +13,8 @@ from galscale.source import Size, SourceInfo
 
 _IDLE_WORKER = 0.3e9
 _INGEST_BYTES_PER_HALO, _PAINT_BYTES_PER_HALO = 9000, 2000  # of a block, in memory
-_PAINT_SECONDS = {"generative": 10e-6, "paper": 25e-6}  # per halo, as are the next two
-_DRAW_SECONDS, _MEASURE_SECONDS = 8e-6, 50e-6
+_PAINT_SECONDS = {"generative": 12e-6, "paper": 25e-6}  # per halo, as are the next two
+_DRAW_SECONDS, _MEASURE_SECONDS = 7e-6, 50e-6
 _READ_SECONDS = {"synthetic": 1.0e-6, "consistent-trees": 0.5e-6}  # per row
 _OTHER_READ_SECONDS = 0.15e-6
 _SAMPLED_CHUNKS = 32
