@@ -213,16 +213,6 @@ def sqrt(builder: Any, values: Any) -> Any:
 
 
 @_same_type
-def minimum(builder: Any, left: Any, right: Any) -> Any:
-    return _extreme("<")(builder, left, right)
-
-
-@_same_type
-def maximum(builder: Any, left: Any, right: Any) -> Any:
-    return _extreme(">")(builder, left, right)
-
-
-@_same_type
 def if_within(builder: Any, value: Any, distance: Any, limit: Any) -> Any:
     """`value` where `distance <= limit`, and 0 elsewhere."""
     return builder.select(builder.fcmp_ordered("<=", distance, limit), value, value.type(None))

@@ -12,6 +12,7 @@ from galscale.errors import GalscaleError
 
 YEARS_PER_GYR = 1e9
 _HUBBLE_TIME_GYR = 9.777922216807891  # 1 / (100 km/s/Mpc)
+_QUADRATURE = np.polynomial.legendre.leggauss(48)
 
 # TNG's outputs are at a = 128^(n/1024 - 1) for these n.
 _TNG_STEPS = """
@@ -62,7 +63,7 @@ class Cosmology:
     def age(self, scale_factor: ArrayLike) -> np.ndarray:
         """Gyr since the Big Bang."""
         # Quadrature in u = √a, where the integrand is smooth down to 0.
-        nodes, weights = np.polynomial.legendre.leggauss(48)
+        nodes, weights = _QUADRATURE
         limit = np.sqrt(np.asarray(scale_factor, float))
         a = (limit[..., None] * (nodes + 1) / 2) ** 2
         omega_lambda = 1 - self.omega_matter - self.omega_curvature

@@ -90,6 +90,21 @@ def test_statistics_may_come_from_a_selection_in_memory(paper_catalogue, synthet
     )
 
 
+def test_a_copy_of_a_saved_selection_is_the_same_input(synthetic_halos, tmp_path):
+    halos = loaded(synthetic_halos)
+    first = painted(saved(halos.isel(halo=slice(20)), tmp_path / "h.zarr"), tmp_path)
+    copy = shutil.copytree(tmp_path / "h.zarr", tmp_path / "copy", copy_function=shutil.copyfile)
+    assert painted(copy, tmp_path).attrs == first.attrs
+    with pytest.raises(GalscaleError, match="the halo files have changed"):
+        painted(saved(halos.isel(halo=slice(1, 21)), tmp_path / "other.zarr"), tmp_path)
+
+
+def test_a_root_that_is_other_json_is_refused(tmp_path):
+    (tmp_path / "zarr.json").write_text("[1]")
+    with pytest.raises(GalscaleError, match="not a galscale store"):
+        galscale.open(tmp_path)
+
+
 def test_a_saved_selection_with_a_missing_chunk_is_refused(synthetic_halos, tmp_path):
     store = saved(galscale.open(synthetic_halos).chunk(halo=1000), tmp_path / "h.zarr")
     (store / "temporal" / "c" / "1" / "0" / "0").unlink()

@@ -1,7 +1,7 @@
 """The commands that make halo stores and paint them."""
 
 from galscale.cli.light import LIBRARY
-from galscale.cli.options import RUNNING, SEED, Command, count, option, path, yes_or_no
+from galscale.cli.options import MODEL, RUNNING, SEED, Command, count, option, path, yes_or_no
 from galscale.schema import FILTERS, FORMATS, STAGES
 
 _SOURCE = {"source": path("merger trees or plain arrays")}
@@ -42,12 +42,7 @@ _STATED = {
 _WITH_SOURCE = {"for sources that do not describe themselves": _STATED, "how to run": RUNNING}
 
 _PAINTING = {
-    "--model": option(
-        "M",
-        str,
-        "a model folder, or starter or starter-paper (trained on synthetic data)",
-        required=True,
-    ),
+    **MODEL,
     **_MIN_MASS,
     **SEED,
     "--realisation": option("R", int, "another draw of the same haloes (default: 0)"),
@@ -87,7 +82,7 @@ COMMANDS = {
             **_HALOS,
             "--count": option("N", count, "the number of haloes", required=True),
             **SEED,
-            **_MIN_MASS,
+            "--min-mass": option("MSUN", float, "the smallest peak mass (default: 5e10)"),
             **_TRACER_MASS,
             "--resolution": option("MSUN", float, "the smallest subhalo found (default: 1e10)"),
             "--snapshots": option("N", count, "the number of outputs (default: TNG's 100)"),

@@ -65,9 +65,10 @@ def as_json(content: Any) -> Any:
 def read_json(path: Path) -> dict[str, Any]:
     """The contents, or nothing if the file is missing or damaged."""
     try:
-        return json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
+    return content if isinstance(content, dict) else {}
 
 
 def write_json(path: Path, content: Any, staging: Path | None = None, indent: Any = 1) -> None:
@@ -91,6 +92,12 @@ def checksum(path: Path) -> list[int] | None:
     except FileNotFoundError:
         return None
     return [size, hashed.intdigest()]
+
+
+def fingerprint(path: Path) -> str:
+    """Of the contents of a file, or of all the files below a folder. A copy has the same."""
+    files = filter(Path.is_file, sorted(path.rglob("*")) if path.is_dir() else [path])
+    return digest({str(file.relative_to(path)): checksum(file) for file in files})
 
 
 def signature(paths: Iterable[Path]) -> str:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from galscale.engine.audit import check_sizes, remedy
-from galscale.engine.files import PathLike, as_path_or_url, digest, read_json, signature
+from galscale.engine.files import PathLike, as_path_or_url, digest, fingerprint, read_json
 from galscale.engine.lock import WORK_FOLDER
 from galscale.engine.manifest import (
     MAIN,
@@ -120,11 +121,11 @@ class Store:
     def name(self) -> str:
         return self.path.name
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """It changes with the contents, but not with a copy, a repair or an `observe`."""
-        arrays = (self.path / name for name in sorted(self.shapes) if name in VARIABLES)
-        return self.contents or signature(arrays)
+        names = self.shapes.keys() & VARIABLES.keys()
+        return self.contents or digest({name: fingerprint(self.path / name) for name in names})
 
     def check_unchanged(self) -> None:
         """Refuse a store that another run has replaced since it was opened."""

@@ -15,7 +15,7 @@ import math
 import numpy as np
 from numba import float64, njit, uint64
 
-from galscale.simd import add_lanes, greatest, if_within, least, maximum, minimum, sqrt, vectors
+from galscale.simd import add_lanes, greatest, if_within, least, sqrt, vectors
 from galscale.source import Tracers
 
 CELL_HEIGHT = 0.5
@@ -244,13 +244,13 @@ def _scan_spheres(
                         d2 = dx * dx + dy * dy + dz * dz
                         weight = if_within(_load(packs, pack + MASS), d2, radius2)
                         total = total + weight
-                        nearest2 = minimum(nearest2, d2)
+                        nearest2 = np.minimum(nearest2, d2)
                         if sphere < largest:
                             offset = sqrt(d2) - _splat(pivot)
                             first = first + weight * offset
                             second = second + weight * offset * offset
                             third = third + weight * offset * offset * offset
-                            farthest2 = maximum(farthest2, if_within(d2, d2, radius2))
+                            farthest2 = np.maximum(farthest2, if_within(d2, d2, radius2))
                         cursor += PACK
 
             enclosed = add_lanes(total)

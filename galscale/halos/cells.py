@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from galscale.columns import distinct
+
 CURVE_BITS = 30
 _REGIONS_PER_SIDE = 16
 
@@ -12,12 +14,6 @@ def _cell_indices(position: np.ndarray, box_size: float, per_side: int) -> np.nd
     indices = np.floor(np.multiply(position, per_side / box_size, dtype=float)).astype(np.int32)
     inside = 0 <= indices.min(initial=0) <= indices.max(initial=0) < per_side
     return indices if inside else indices % per_side  # dividing is the slow part
-
-
-def _distinct(values: np.ndarray) -> np.ndarray:
-    # np.unique hashes integers, which takes several times as long.
-    ordered = np.sort(values, axis=None)
-    return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
 def curve_key(position: np.ndarray, box_size: float) -> np.ndarray:
@@ -55,9 +51,9 @@ class CoarseGrid:
 
     def around(self, cells: np.ndarray) -> np.ndarray:
         """The cells and all that touch them, ascending."""
-        cells = _distinct(cells)
+        cells = distinct(cells)
         for stride in (1, self.per_side, self.per_side**2):
             index = cells // stride % self.per_side
             moves = [((index + step) % self.per_side - index) * stride for step in (-1, 0, 1)]
-            cells = _distinct(cells + np.array(moves))
+            cells = distinct(cells + np.array(moves))
         return cells

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from galscale.columns import Columns
+from galscale.constants import GRAVITY
 from galscale.errors import GalscaleError
 from galscale.halos.accretion import MIN_BINS, accretion_rate, beta, log10_positive
 from galscale.halos.histories import Sampling, fill_starless_bins
@@ -13,7 +14,6 @@ from galscale.schema import Flag
 from galscale.source import Branches
 
 CIRCULAR_VELOCITIES = ("proxy", "vmax")
-_GRAVITY = 4.30091e-9  # Mpc (km/s)² / Msun
 
 
 @dataclass
@@ -102,4 +102,4 @@ def _circular_velocity(
         return {}
     own = variables["subhalo_mass_history"]
     mass = np.where(branches.is_central[:, None], variables.get("host_mass_history", own), own)
-    return {"circular_velocity": np.sqrt(_GRAVITY * mass / variables["half_mass_radius_history"])}
+    return {"circular_velocity": np.sqrt(GRAVITY * mass / variables["half_mass_radius_history"])}

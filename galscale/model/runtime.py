@@ -11,9 +11,12 @@ import numpy as np
 from numba.extending import register_jitable
 
 from galscale.model.exported import TIMELESS, UNITS_AT_ONCE, Exported, translate
-from galscale.simd import maximum, minimum, store, vectors
+from galscale.simd import store, vectors
 
 LANES = 16
+Span = tuple[int, int]
+"""An offset in the workspace, and a number of rows."""
+
 _load, _splat = vectors(numba.float32, LANES)
 # Two rows at once, because the activation is one long chain of dependent instructions.
 _load_pair, _splat_pair = vectors(numba.float32, 2 * LANES)
@@ -91,8 +94,9 @@ def _take_steps(
                     store(workspace, start + unit * LANES, _splat(idle[step, unit]))
             if steps[step, 8] <= last_idle:
                 continue
-            one, other = steps[step, 0] * LANES, steps[step, 2] * LANES
-            affine(weights, at, workspace, one, steps[step, 1], other, steps[step, 3], start, units)
+            one = steps[step, 0] * LANES, steps[step, 1]
+            other = steps[step, 2] * LANES, steps[step, 3]
+            affine(weights, at, workspace, one, other, (start, units))
             if steps[step, 7]:
                 apply_elu(workspace, start, units)
 
@@ -104,17 +108,10 @@ def _take_steps(
 
 @register_jitable
 def affine(
-    weights: np.ndarray,
-    at: int,
-    workspace: np.ndarray,
-    first: int,
-    first_width: int,
-    second: int,
-    second_width: int,
-    start: int,
-    units: int,
+    weights: np.ndarray, at: int, workspace: np.ndarray, first: Span, second: Span, target: Span
 ) -> None:
     """Map two spans to one, by the packed weights from `at`. It writes whole groups of units."""
+    start, units = target
     u = numba.uint64
     for place in range(start, start + units * LANES, UNITS_AT_ONCE * LANES):
         a = _splat(weights[u(at)])
@@ -127,8 +124,8 @@ def affine(
         # Many of the paper's layers end in half a group.
         is_whole = start + units * LANES - place > UNITS_AT_ONCE // 2 * LANES
         for span in range(2):
-            source = second if span else first
-            for _ in range(second_width if span else first_width):
+            source, width = second if span else first
+            for _ in range(width):
                 x = _load(workspace, source)
                 a = a + x * _splat(weights[u(at)])
                 b = b + x * _splat(weights[u(at + 1)])
@@ -157,11 +154,11 @@ def apply_elu(workspace: np.ndarray, start: int, units: int) -> None:
 def _elu(x: Any) -> Any:
     """To 3e-7: expm1 of a sixteenth of the negative part, as a series, doubled four times."""
     zero = _splat_pair(0.0)
-    y = maximum(minimum(x, zero), _splat_pair(-17.0))
+    y = np.maximum(np.minimum(x, zero), -17.0)
     series = _splat_pair(1 / 24 / 16**4) + y * _splat_pair(1 / 120 / 16**5)
     series = _splat_pair(1 / 6 / 16**3) + y * series
     series = _splat_pair(1 / 2 / 16**2) + y * series
     expm1 = y * (_splat_pair(1 / 16) + y * series)
     for _ in range(4):
         expm1 = expm1 * (expm1 + _splat_pair(2.0))
-    return expm1 + maximum(zero, x)
+    return expm1 + np.maximum(zero, x)

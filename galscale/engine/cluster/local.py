@@ -105,8 +105,7 @@ def _grow(cluster: LocalCluster, workers: int) -> None:
 def _interrupts_held() -> Iterator[None]:
     """Threads that start meanwhile, and the workers that they start, leave Ctrl-C to the driver."""
     with ExitStack() as restore:
-        if sys.platform != "win32":
-            resource_tracker.ensure_running()  # its start would let the signal through again
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        resource_tracker.ensure_running()  # its start would let the signal through again
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield

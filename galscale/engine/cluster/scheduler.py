@@ -45,7 +45,7 @@ class ForgivingScheduler(Scheduler):
             if not expected:
                 log.warning(
                     "A task ran for %.0f s, most of its worker's life, in vain. Raise walltime in "
-                    "the cluster file, or lower --block-size.",
+                    "the cluster file, or start afresh with a lower --block-size.",
                     longest,
                 )
         return await super().remove_worker(address, expected=expected, **options)

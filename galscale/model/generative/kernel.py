@@ -100,18 +100,11 @@ def draw_galaxies(
                     store(space, recalled + row * LANES, told[row])
 
                 at, inputs, gates = layers[_GRU]
-                own = per_bin + 1
-                affine(
-                    weights,
-                    at,
-                    space,
-                    time * per_bin * LANES,
-                    own,
-                    context,
-                    inputs - own,
-                    one,
-                    gates,
+                of_bin, of_draw = (
+                    (time * per_bin * LANES, per_bin + 1),
+                    (context, inputs - per_bin - 1),
                 )
+                affine(weights, at, space, of_bin, of_draw, (one, gates))
                 _layer(weights, layers, _STATE, space, state, other)
                 _advance(space, one, other, state, units)
                 _layer(weights, layers, _HEAD, space, recalled, one)
@@ -137,17 +130,8 @@ def draw_galaxies(
 
 @register_jitable
 def _layer(weights: Any, layers: Any, number: int, space: Any, source: int, target: int) -> None:
-    affine(
-        weights,
-        layers[number, 0],
-        space,
-        source,
-        layers[number, 1],
-        0,
-        0,
-        target,
-        layers[number, 2],
-    )
+    at, inputs, units = layers[number, 0], layers[number, 1], layers[number, 2]
+    affine(weights, at, space, (source, inputs), (source, 0 * inputs), (target, units))
 
 
 @register_jitable

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from galscale.columns import Columns
+from galscale.engine.files import fingerprint
 from galscale.engine.lazy import variable
 from galscale.errors import GalscaleError
 from galscale.light.ages import checked_edges
@@ -21,7 +22,6 @@ from galscale.pipeline.conventions import (
     standard,
     time_edges,
 )
-from galscale.pipeline.fingerprints import fingerprint
 from galscale.pipeline.observe.optical_depths import check_same_rows, row_labels
 from galscale.readers.arrays.files import container, open_arrays, unpack
 from galscale.schema import AXES, HISTORIES, VARIABLES

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from galscale.engine.files import read_json
+from galscale.engine.files import fingerprint, read_json
 from galscale.engine.manifest import MAIN, ROOT, Manifest, read_manifest
 from galscale.engine.passes import MAX_BLOCK_SIZE, blocks
 from galscale.engine.store import Store
 from galscale.errors import GalscaleError
 from galscale.pipeline.conventions import UNITS, time_edges
-from galscale.pipeline.fingerprints import fingerprint
 from galscale.pipeline.observe.observation import Observation
 from galscale.pipeline.observe.optical_depths import check_same_rows, check_sources, row_labels
 from galscale.pipeline.observe.request import Request
