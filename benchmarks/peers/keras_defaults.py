@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import galscale
 from galscale.model.checkpoint import Checkpoint
-from galscale.model.fitting import Trainer
+from galscale.model.fitting import Trainer, fit_network
 from galscale.model.network import build_network, keras
 
 EPOCHS, PATIENCE = 70, 10
@@ -56,9 +56,8 @@ def our_curve(training, validation, folder, goal):
         if losses[-1] <= goal:
             raise InterruptedError
 
-    network = build_network(training.shapes, training.targets.shape[1])
     start, curve = time.process_time(), []
     settings = {"epochs": EPOCHS, "seed": 0, "checkpoint": Checkpoint(folder / "race.npz")}
     with suppress(InterruptedError):
-        Trainer(network).fit(training, validation, on_epoch=note, **settings)
+        fit_network(training, validation, None, on_epoch=note, **settings)
     return curve
