@@ -86,6 +86,7 @@ with tempfile.TemporaryDirectory() as folder:
         patch.object(Buckets, "dtype", lambda _: seen["record"]),
         patch.object(Buckets, "totals", even_totals),
         patch.object(Store, "open", lambda *_: large),
+        patch.object(Store, "check_unchanged", lambda _: None),
     ):
         seen["tasks"], start = 0, time.perf_counter()
         galscale.synth(paths[2], count=COUNT, workers=2, progress=False)
