@@ -18,7 +18,7 @@ def _examples(axes, name, galaxies, rows):
     """Each on a baseline of its own, scaled to its mean rate."""
     edges = time_edges(galaxies)
     for place, rates in enumerate(galaxies.sfr_history.values[rows]):
-        scaled = place + 0.17 * rates / rates.mean()
+        scaled = place + 0.115 * rates / rates.mean()
         colour = style.COLOURS[SERIES[name]]
         axes.stairs(scaled, edges, baseline=place, fill=True, color=colour, alpha=0.7)
     axes.set(xlabel="Cosmic time [Gyr]", yticks=[], xlim=(0, edges[-1]), ylim=(0, EXAMPLES + 0.3))
@@ -44,5 +44,6 @@ def draw(runs, scores, path):
                 axes.stairs(counts / len(galaxies[quantity]), edges, label=NAMES[name], **looks)
             axes.set_xlabel(LABELS[quantity])
         panels[3].set_ylabel("Share of held-out galaxies")
-        panels[3].legend(loc="upper center")
+        panels[3].set_ylim(top=0.34)
+        panels[3].legend(loc="upper right")
         figure.savefig(path, dpi=110)

@@ -60,6 +60,10 @@ class Cosmology:
             return 0.843
         return 1 - self.omega_baryon / self.omega_matter
 
+    def baryons(self, dark_mass: np.ndarray) -> np.ndarray:
+        """The cosmic share that goes with this much dark matter."""
+        return dark_mass.astype(float) * (1 / self.dark_fraction - 1)
+
     def age(self, scale_factor: ArrayLike) -> np.ndarray:
         """Gyr since the Big Bang."""
         # Quadrature in u = √a, where the integrand is smooth down to 0.

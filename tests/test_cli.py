@@ -43,7 +43,16 @@ def test_demo_writes_three_things_and_says_that_its_model_is_synthetic(tmp_path,
 
 
 def test_run_passes_its_options_on(tmp_path):
-    options = ["--model", "starter", "--min-mass", "1e12", "--seed", "4", "--filters", "early,late"]
+    options = [
+        "--model",
+        "starter-paper",
+        "--min-mass",
+        "1e12",
+        "--seed",
+        "4",
+        "--filters",
+        "early,late",
+    ]
     assert main(["run", str(MULTIFILE), str(tmp_path), *options, "--quiet"]) == 0
     galaxies = loaded(tmp_path / "galaxies.zarr")
     assert galaxies.peak_mass.min() >= 1e12

@@ -81,6 +81,11 @@ def test_starless_draws_give_infinite_magnitudes_and_no_nan():
     np.testing.assert_allclose(percentiles(draws), [[-19.72, -17, np.inf], [np.inf] * 3])
 
 
+def test_draws_without_an_age_are_left_out():
+    draws = np.array([[np.nan, 3, 1, np.nan, 2, np.nan], [np.nan] * 6]).T
+    np.testing.assert_allclose(percentiles(draws), [[1, 2, 3], [0, 0, 0]])
+
+
 def test_the_truth_lies_in_the_range_as_often_as_it_should(halos, spread):
     true = (halos.sfr_history * (halos.time - halos.time_start)).sum("time").values * 1e9
     low, _, high = loaded(spread).formed_mass_percentiles.values.T
@@ -146,16 +151,19 @@ def test_each_method_refuses_the_other_s_settings(
         galscale.predict(halos, "starter-paper", seed=1)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("tensorflow")
 def test_training_learns_starless_haloes_and_never_sees_its_test_split(halos, tmp_path):
     from galscale.model.card import TEST, split_of
 
     test, dark = split_of(halos.variables, seed=3) == TEST, halos.peak_mass.values < 7e10
     planted = halos.drop_vars("metallicity_history")
-    planted["sfr_history"] = halos.sfr_history.where(~dark[:, None], 0).where(~test[:, None], 1e3)
+    planted["sfr_history"] = halos.sfr_history.where(~dark[:, None], 0)
+    planted["sfr_history"] = planted.sfr_history.where(~test[:, None], 0.1)
     store = saved(planted, tmp_path / "planted.zarr")
     features = "subhalo_accretion_rate,log_subhalo_mass,a_infall"
     model = galscale.train(store, tmp_path / "model", seed=3, epochs=30, features=features)
+    assert galscale.load_model(model).card.features["central"] == features.split(",")[:2]
     names = {file.name for file in model.iterdir()}
     assert names == {"model.json", "central.npz", "satellite.npz", "reference.npz"}
     drawn = galscale.predict(halos, model)

@@ -122,11 +122,11 @@ def test_lazy_spectra_come_in_small_chunks(synthetic_galaxies):
 
 
 def test_earlier_light_goes_when_it_is_stale(synthetic_halos):
-    smooth = galscale.predict(galscale.open(synthetic_halos).isel(halo=slice(50)), "starter")
+    smooth = galscale.predict(galscale.open(synthetic_halos).isel(halo=slice(50)), "starter-paper")
     light = galscale.observe(galscale.observe(smooth, spectra=True), name="n", spectra=True)
     assert "spectrum" not in galscale.observe(light)
     assert "n_spectrum" not in galscale.observe(light, name="n")
-    corrected = galscale.correct(light, "starter", stage="modified")
+    corrected = galscale.correct(light, "starter-paper", stage="modified")
     assert not {"spectrum", "n_magnitude", "n_flags", "n_band"} & set(corrected.variables)
     assert not {"observation", "observations"} & set(corrected.attrs)
 

@@ -165,10 +165,12 @@ def test_a_users_variables_are_not_taken_for_light(plain):
 
 
 def test_correct_converts_units_too(synthetic_halos):
-    smooth = galscale.predict(galscale.open(synthetic_halos).isel(halo=slice(20)), "starter").load()
+    smooth = galscale.predict(
+        galscale.open(synthetic_halos).isel(halo=slice(20)), "starter-paper"
+    ).load()
     rates = (smooth.sfr_history.astype(float) * 1e9).assign_attrs(units="Msun/Gyr")
     found, expected = (
-        galscale.correct(each, "starter", stage="modified").sfr_history
+        galscale.correct(each, "starter-paper", stage="modified").sfr_history
         for each in (smooth.assign(sfr_history=rates), smooth)
     )
     xr.testing.assert_identical(found, expected)

@@ -21,7 +21,7 @@ from galscale.pipeline.paint_passes import PredictBlock
 from tests.helpers import Crash, contents, crash_at, damage
 
 pytestmark = pytest.mark.usefixtures("serial")
-PAINT = {"model": "starter", "min_mass": 8e10, "block_size": 500}
+PAINT = {"model": "starter-paper", "min_mass": 8e10, "block_size": 500}
 
 
 @pytest.fixture(scope="module")
@@ -165,14 +165,29 @@ def test_a_damaged_input_costs_none_of_the_work_done(whole, tmp_path, monkeypatc
     galscale.verify(galscale.paint(halos, tmp_path / "g", **PAINT))
 
 
+def test_a_generative_catalogue_resumes_and_is_repaired(synthetic_halos, tmp_path, monkeypatch):
+    settings, store = PAINT | {"model": "starter", "draws": 6}, tmp_path / "g"
+    whole = galscale.paint(synthetic_halos, tmp_path / "whole", **settings)
+    with monkeypatch.context() as patch:
+        crash_at(patch, 500)
+        with pytest.raises(Crash):
+            galscale.paint(synthetic_halos, store, **settings)
+    assert contents(galscale.paint(synthetic_halos, store, **settings)) == contents(whole)
+    damage(store / "age_percentiles/c.2.0", "corrupt")
+    assert contents(galscale.paint(synthetic_halos, store, **settings)) == contents(whole)
+
+
+@pytest.mark.parametrize("model", ["starter", "starter-paper"])
 def test_a_repair_that_cannot_read_its_input_leaves_the_catalogue_open(
-    synthetic_halos, store, tmp_path
+    model, synthetic_halos, tmp_path
 ):
+    settings = PAINT | {"model": model}
+    store = galscale.paint(synthetic_halos, tmp_path / "g", **settings)
     halos = shutil.copytree(synthetic_halos, tmp_path / "h")
     damage(halos / "static/c.0.0", "corrupt")
     damage(store / "age/c.1", "corrupt")
     with pytest.raises(GalscaleError, match="static is damaged"):
-        galscale.paint(halos, store, **PAINT)
+        galscale.paint(halos, store, **settings)
     assert (galscale.open(store).stellar_mass > 0).all()
 
 

@@ -150,3 +150,11 @@ def test_binned_relations_equal_scipys():
     test = stats.binomtest(int(binned(many, "sum")[0]), int(binned(many, "count")[0]))
     interval = test.proportion_ci(stats.chi2.cdf(1, 1), "wilson")
     np.testing.assert_allclose([share.low[0], share.high[0]], interval)
+
+
+def test_stars_invented_and_stars_missed_count_alike():
+    true = np.array([9, 9, np.nan, np.nan, 9, np.nan, 9] * 5)
+    drawn = np.array([9.1, np.nan, 8, np.nan, 8.9, 8, np.nan] * 5)
+    found = scores.Scorer({"log_mass": true}, np.arange(35)).mass(drawn)
+    assert found["mass_bias"]["value"] == pytest.approx(0)
+    assert found["mass_error"]["value"] == np.inf

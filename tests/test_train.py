@@ -13,6 +13,7 @@ from galscale.engine.store import Store
 from galscale.model.card import TEST, TRAINING, VALIDATION, split_of
 from galscale.model.inputs import by_cube, choose_features, mask_optional, optional_features
 from galscale.model.selection import completeness_mass, keep_chances, light_at_infall, typical_beta
+from galscale.pipeline.cuts import known_features
 from galscale.pipeline.sampling import draw_sample
 from galscale.pipeline.training_set import TrainingSet
 from galscale.schema import FEATURES
@@ -96,10 +97,20 @@ def test_masking_hides_optional_features_only():
     assert (shown[:, optional] == 0).all(axis=1).mean() == pytest.approx(0.1, abs=0.02)
 
 
+def test_a_feature_that_never_varies_is_left_out():
+    static = np.array([[1, 2.6, np.nan], [2, 2.6, np.nan], [3, np.nan, np.nan]])
+    names = ["host_beta", "start_time", "a_max"]
+    assert known_features("central", {"static": static}, {"static": names}, names) == ["host_beta"]
+
+
 def test_what_cannot_be_trained_is_refused(synthetic_halos, example_halos, tmp_path):
     stars = {"time_edges": np.linspace(0, 13.8, 11), "sfr_history": np.ones((12, 10))}
     ingested(plain_arrays(12) | stars, tmp_path, "tiny")
+    halos = loaded(synthetic_halos)
+    per_gyr = saved(halos.assign(sfr_history=halos.sfr_history * 1e3), tmp_path / "units.zarr")
     for stores, settings, message in [
+        (per_gyr, {}, "more stars than their haloes had baryons.*Msun/yr"),
+        (synthetic_halos, {"donors": 10}, "--donors is for"),
         (example_halos, {}, "no galaxies to train on"),
         (tmp_path / "tiny.zarr", {}, "too few galaxies"),
         ([synthetic_halos, tmp_path / "tiny.zarr"], {}, "another time grid"),

@@ -38,6 +38,7 @@ _SETTINGS: Any = {
     "ytick.direction": "in",
     "image.cmap": SEQUENTIAL,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "ps.fonttype": 42,  # the PDF backend reads this too, or it subsets each font twice
 }
 
 

@@ -65,7 +65,7 @@ class Model:
 
     def profiles(self) -> list[reference.Profile]:
         """The summary of each training store."""
-        return reference.from_bytes(self._read(REFERENCE)) if REFERENCE in self.checksums else []
+        return reference.from_bytes(self._read(REFERENCE))
 
     @cached_property
     def predictors(self) -> dict[str, Predictor]:
@@ -161,12 +161,11 @@ def save_model(
     card: Card,
     parts: Mapping[str, Part],
     staging: Path,
-    profiles: Sequence[reference.Profile] = (),
+    profiles: Sequence[reference.Profile],
 ) -> None:
     """Write a model, replacing an earlier one's files and no others."""
     files = {n: b for kind, each in parts.items() for n, b in to_files(kind, each).items()}
-    if profiles:
-        files[REFERENCE] = reference.to_bytes(profiles)
+    files[REFERENCE] = reference.to_bytes(profiles)
     header = {"galscale_format_version": FORMAT_VERSION}
     checksums = {"checksums": {name: _checksum(content) for name, content in files.items()}}
     text = json.dumps(header | card.to_json() | checksums, indent=1) + "\n"

@@ -52,8 +52,9 @@ def check_fit(model: Model, halos: Description, labels: Labels, where: str) -> N
     (low, high), cut = card.tracer_mass_range, halos.tracer_mass
     if not low / _TRACER_TOLERANCE <= cut <= high * _TRACER_TOLERANCE:
         coarse = (
-            f"If that is the box's resolution, train a model on stores made with --tracer-mass "
-            f"{cut:.2g}, or without environment, and --match it to this box. Otherwise: {again}"
+            f"Unless you raised --tracer-mass, that is the box's resolution: train a model on "
+            f"stores made with --tracer-mass {cut:.2g}, or with --features that leave out the "
+            "environment, and --match it to this box."
         )
         raise GalscaleError(
             f"{where} has its environment measured with tracers above {cut:.2g} Msun, and the "

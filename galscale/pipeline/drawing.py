@@ -80,6 +80,8 @@ def spread_block(
         drawn = sampler(encoded.inputs, ids, grid, settings.seed, realisations)
         found = steps.summarise_block(drawn, grid.edges)
         found |= steps.observe_block(drawn, table, assumed_metallicity)
+        for name in found.keys() & {"age", "metallicity"}:
+            found[name][found["formed_mass"] == 0] = np.nan
         found = {n: v.reshape(settings.draws, -1, *v.shape[1:]) for n, v in found.items()}
         pieces.append({SPREADS[n]: percentiles(found[n]) for n in SPREADS if n in found})
         places.append(rows)
@@ -90,16 +92,16 @@ def spread_block(
 
 
 def percentiles(draws: np.ndarray) -> np.ndarray:
-    """Over the first axis, as a new last one.
+    """Over the first axis, as a new last one, without the draws that are NaN; 0 if all are.
 
     The k-th of n draws stands at k / (n + 1), so that one more draw falls between two percentiles
     as often as it should. NumPy's own gives NaN for the infinite magnitude of a starless draw.
     """
     ordered = np.sort(np.moveaxis(draws, 0, -1))
-    places = np.array(PERCENTILES) / 100 * (len(draws) + 1) - 1
+    count = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True), 1)
+    places = np.clip(np.array(PERCENTILES) / 100 * (count + 1) - 1, 0, count - 1)
     low, high = (
-        ordered[..., np.floor(places).astype(int)],
-        ordered[..., np.ceil(places).astype(int)],
+        np.take_along_axis(ordered, f(places).astype(int), -1) for f in (np.floor, np.ceil)
     )
     step = np.subtract(high, low, out=np.zeros_like(low), where=high > low)
-    return low + step * (places % 1).astype(low.dtype)
+    return np.where(np.isnan(low), 0, low + step * (places % 1).astype(low.dtype))

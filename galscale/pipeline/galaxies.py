@@ -56,7 +56,8 @@ def _batches(
         if len(rows) and kind not in model.card.features:
             raise GalscaleError(
                 f"The haloes include {kind}s, and the model {model.name} was trained without "
-                f"any. Train on data that has {kind}s, or select the others."
+                f"any. Train on data that has {kind}s, or save a selection of the others: "
+                "galscale.open(HALOS).isel(halo=MASK).to_zarr(PATH)."
             )
         for start in range(0, len(rows), size):
             yield kind, rows[start : start + size]

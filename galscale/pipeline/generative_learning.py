@@ -9,6 +9,7 @@ from galscale.model.generative.inputs import GrowthEncoder
 from galscale.model.generative.sampler import Generator, Sampler
 from galscale.model.inputs import Encoder, Labels
 from galscale.model.recognition import fingerprints
+from galscale.pipeline.cuts import check_baryons
 from galscale.pipeline.learning import Learned, Learner, mass_error, random_keys, split_rows
 from galscale.randomness import keyed_uniform
 from galscale.schema import FEATURES, HISTORIES
@@ -36,6 +37,7 @@ def fit_encoders(
 def learn_generative(
     learner: Learner, galaxies: dict[str, Columns], features: dict[str, list[str]]
 ) -> dict[str, Learned]:
+    check_baryons(galaxies, learner.grid)
     from galscale.model.generative.fitting import fit_sampler
 
     encoders = fit_encoders(galaxies, features, learner.labels, learner.grid.edges)

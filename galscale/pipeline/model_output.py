@@ -73,7 +73,7 @@ class ModelOutput:
     def checkpoint(self, name: str) -> Checkpoint:
         return Checkpoint(self._work / f"{name}.checkpoint.npz", self._lock.staging)
 
-    def save(self, card: Card, parts: Mapping[str, Part], profiles: Sequence[Profile] = ()) -> None:
+    def save(self, card: Card, parts: Mapping[str, Part], profiles: Sequence[Profile]) -> None:
         card.provenance["recipe"] = self._recipe
         save_model(self.folder, card, parts, self._lock.staging, profiles)
 

@@ -4,6 +4,7 @@ import logging
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -118,7 +119,9 @@ def paint(
         assumed = attrs.get("assumed_metallicity")
         source: Drawn | Corrected
         if isinstance(settings, DrawSettings):
-            first_rows, totals = _first_pass(output, "count", selection, len(selection.blocks))
+            # A repair hides the catalogue, so it first makes sure that it can finish.
+            task = partial(selection.check, features) if output.kept else selection
+            first_rows, totals = _first_pass(output, "count", task, len(selection.blocks))
             source = Drawn(selection, first_rows, features, trained, grid, settings, table, assumed)
         else:
             predict = PredictBlock(selection, features, trained, edges, settings, output.scratch)

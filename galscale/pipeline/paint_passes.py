@@ -1,5 +1,6 @@
 """The tasks of `paint`'s passes. The first counts the galaxies; the paper's also predicts them."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +45,11 @@ class Selection:
     def __call__(self, number: int) -> Summary:
         columns = self.halos.read(["peak_mass", "is_central"], self.blocks[number])
         return _type_counts(columns["is_central"][self._heavy(columns)])
+
+    def check(self, cubes: Labels, number: int) -> Summary:
+        """Refuse a block that cannot be read."""
+        deque(self.chunks(number, cubes), 0)
+        return {}
 
     def chunks(self, number: int, cubes: Labels, share: slice = slice(None)) -> Iterator[Columns]:
         """A share of one block's, a chunk at a time: features are far larger than galaxies."""

@@ -34,6 +34,7 @@ from galscale.version import __version__
 log = logging.getLogger("galscale")
 
 _CENSUS = "census."
+_DONORS = 4096
 
 ToCorrect = Mapping[Any, PathLike] | Sequence[tuple[PathLike, PathLike]]
 
@@ -48,11 +49,12 @@ class TrainSettings:
     max_haloes: int
     epochs: int
     donors: int
+    """0 for a generative model."""
 
     def __post_init__(self) -> None:
         check_choice("--method", self.method, METHODS)
         check_mass("--min-stellar-mass", self.min_stellar_mass)
-        for name in ("max_haloes", "epochs", "donors"):
+        for name in ("max_haloes", "epochs", *["donors"] * (self.method == "paper")):
             if (value := getattr(self, name)) < 1:
                 raise GalscaleError(f"--{name.replace('_', '-')} is {value}; expected 1 or more.")
 
@@ -70,7 +72,7 @@ def train(
     min_stellar_mass: float = 0,
     max_haloes: int = 200_000,
     epochs: int = 70,
-    donors: int = 4096,
+    donors: int | None = None,
     **options: Unpack[RunOptions],
 ) -> Path:
     """Train a model on one or more halo stores that have galaxies, and save it as `out`.
@@ -99,9 +101,14 @@ def train(
     max_haloes
         Larger stores are sampled down to about this many, keeping the rare massive haloes.
     donors
-        The most training galaxies that the paper's method keeps as donors, per mass bin and type.
+        The most training galaxies that the paper's method keeps as donors, per mass bin and type;
+        4096 by default.
     """
     runner, path = Runner(**options), as_path(out)
+    if donors is None:
+        donors = _DONORS if method == "paper" else 0
+    elif method != "paper":
+        raise GalscaleError("--donors is for the Fourier corrections of --method paper.")
     chosen = features if isinstance(features, str) else list(features)
     settings = TrainSettings(
         method,

@@ -77,7 +77,9 @@ def features(report: Report, comparisons: list[Comparison]) -> None:
         for name, label in _INFALL.items()
         if len(values := _known(haloes.get("satellite", {}), name)) >= FEWEST_IN_BIN
     ]
-    caption = "The satellites' infall. Times are scale factors over that at half of the peak mass."
+    caption = (
+        "The satellites' features. Times are scale factors over that at half of the peak mass."
+    )
     show(report, "infall", [infall], caption)
 
 

@@ -29,6 +29,7 @@ _FEW_POINTS = 4  # a line this short needs markers to be seen
 _PAGE_WIDTH, _NARROWEST, _PANEL_WIDTH, _PANEL_HEIGHT = 11.5, 5.6, 3.6, 2.75
 _X_LABEL = 0.25
 _LEFT, _RIGHT, _BELOW, _ABOVE, _LEGEND, _BAR = 0.76, 0.16, 0.5, 0.28, 0.25, 0.7
+_MOST_TICKS_ABREAST = 3
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,6 @@ def density(
 
 def show(report: Report, name: str, rows: Iterable[Iterable[Lines | Map]], caption: str) -> None:
     """Add a figure to the page, and its curves to the metrics."""
-    from matplotlib import rc_context
 
     kept = [[panel for panel in row if not panel.is_empty()] for row in rows]
     if not (kept := [row for row in kept if row]):
@@ -119,15 +119,15 @@ def show(report: Report, name: str, rows: Iterable[Iterable[Lines | Map]], capti
     for panel, axes in zip(panels, grid, strict=False):
         panel.draw(axes, looks)
         axes.locator_params(nbins=_MOST_TICKS)
+        if max(map(len, kept)) > 3:
+            axes.locator_params("x", nbins=_MOST_TICKS_ABREAST)
         axes.set_title(panel.title, y=1)
         axes.set(xlabel=panel.xlabel, ylabel=panel.ylabel, **panel.settings)
     if isinstance(panels[0], Map):
         figure.colorbar(grid[0].images[0], cax=grid[-1], label=panels[0].meaning)
     elif len(looks) > 1:
         _legend(figure, looks)
-    # The PDF backend reads this PostScript setting, and would otherwise subset each font twice.
-    with rc_context({"ps.fonttype": 42}):
-        report.figure(name, figure, caption)
+    report.figure(name, figure, caption)
     if lines:
         report.metrics.setdefault("figures", {})[name] = [_numbers(panel) for panel in lines]
 

@@ -164,10 +164,13 @@ class Scorer:
         )
 
     def mass(self, log_mass: np.ndarray, among: np.ndarray | bool = True) -> dict[str, Score]:
-        """Galaxy by galaxy. One that should have stars and has none is infinitely wrong in the
+        """Galaxy by galaxy. Where only one of a pair has stars, it is infinitely wrong in the
         medians, and left out of the mean."""
-        change = np.nan_to_num(log_mass, nan=-np.inf) - self.true["log_mass"]
-        change = np.where(among, change, np.nan)
+        ours, theirs = (
+            np.where(np.isnan(m), -np.inf, m) for m in (log_mass, self.true["log_mass"])
+        )
+        scored = among & (np.isfinite(ours) | np.isfinite(theirs))
+        change = np.subtract(ours, theirs, out=np.full(len(ours), np.nan), where=scored)
         return {
             "mass_error": self.median(np.abs(change)),
             "mass_bias": self.median(change),

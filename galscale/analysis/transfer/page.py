@@ -218,5 +218,5 @@ def satellites(report: Report, losses: Losses | None) -> None:
         )
     else:
         report.paragraph(text)
-    caption = "Two estimates: from counts in hosts of the same mass, and from final masses alone."
+    caption = "Estimated from final masses alone and, where hosts are known, from counts in hosts."
     report.figure("satellites", figures.satellites(losses), caption)

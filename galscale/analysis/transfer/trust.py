@@ -23,7 +23,7 @@ RULE = (
     f"{TOLERANCES['age']} Gyr, and by over {SIGMAS} standard errors; or if it had under {FEWEST} "
     "training haloes. It passes if both are within those tolerances, and is otherwise undecided, "
     "mostly for want of haloes. The trusted range is the longest run of bins with no failure, from "
-    "its first bin that passes."
+    "its first bin that passes to its last."
 )
 
 
@@ -60,7 +60,7 @@ def judge(comparison: Comparison, kind: int, completeness_mass: float) -> Verdic
     for _, run in groupby(bins, key=lambda number: bins[number] in (PASSED, UNDECIDED)):
         numbers = list(run)
         if passed := [number for number in numbers if bins[number] == PASSED]:
-            runs.append((passed[0], numbers[-1] + 1))
+            runs.append((passed[0], passed[-1] + 1))
     if not runs:
         return Verdict(bins, None, 0.0)
     start, stop = max(runs, key=lambda run: (run[1] - run[0], run[0]))

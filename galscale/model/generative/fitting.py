@@ -20,7 +20,7 @@ from galscale.model.generative.network import (
     named_weights,
 )
 from galscale.model.generative.sampler import Sampler
-from galscale.model.generative.scheme import Scales, chain, mean_metallicity
+from galscale.model.generative.scheme import LINK, Scales, chain, mean_metallicity
 from galscale.model.network import check_export, keras, tf
 from galscale.randomness import keyed_bits
 from galscale.timegrid import TimeGrid, mass_per_bin
@@ -57,14 +57,21 @@ class Likelihood:
         return self.loss(network(inputs), targets) + self.sparsity * input_penalty(network)
 
     def validator(self, network: keras.Model) -> Callable[[Examples], float]:
-        @tf.function(autograph=False, reduce_retracing=True)
-        def loss(inputs: Columns, targets: tf.Tensor) -> tf.Tensor:
+        shapes = {name: tf.TensorSpec(each.shape) for name, each in network.input.items()}
+        expected = tf.TensorSpec((*network.output.shape[:-1], LINK))
+
+        def traced(inputs: Columns, targets: tf.Tensor) -> tf.Tensor:
             return self.loss(network(inputs), targets)
+
+        loss = tf.function(traced, autograph=False).get_concrete_function(shapes, expected)
 
         def validate(examples: Examples) -> float:
             pieces = (slice(n, n + _ROWS_AT_ONCE) for n in range(0, len(examples), _ROWS_AT_ONCE))
-            parts = [(take(examples.inputs, rows), examples.targets[rows]) for rows in pieces]
-            return sum(float(loss(*part)) * len(part[1]) for part in parts) / len(examples)
+            total = 0.0
+            for rows in pieces:
+                part = take(examples.inputs, rows), examples.targets[rows]
+                total += float(loss(*tf.nest.map_structure(tf.constant, part))) * len(part[1])
+            return total / len(examples)
 
         return validate
 

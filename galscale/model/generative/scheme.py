@@ -27,7 +27,7 @@ LEAST_LOG_WIDTH = -5.0
 BEND = 29.0
 """A bell's distribution function is σ(x √(1 + x² / BEND)). That is nearly a Gaussian's, with
 closed forms both ways. A plain logistic's tails give quenched giants absurd starbursts."""
-RECALLED = 9
+RECALLED, LINK = 9, 7
 
 METAL_UNIT, METAL_GAIN = 0.01, 3.0
 """The networks deal in METAL_GAIN × ln(Z / METAL_UNIT)."""
@@ -55,7 +55,7 @@ class Scales:
 
     def budget(self, peak_mass: np.ndarray, grid: TimeGrid) -> np.ndarray:
         """The baryons that came with each halo's peak dark mass."""
-        baryons = peak_mass.astype(float) * (1 / grid.cosmology.dark_fraction - 1)
+        baryons = grid.cosmology.baryons(peak_mass)
         return np.floor(baryons * (1 - _ROUNDING) / self.particle_mass)
 
     def calendar(self, edges: np.ndarray) -> np.ndarray:
@@ -136,8 +136,8 @@ def chain(
     """What the networks are told of known galaxies (halo, time), and what they should expect.
 
     `metals` is empty, or has the metallicities of the bins and of the galaxies. `whole` is
-    (halo, 7) and `steps` (halo, time, 7): the share, whether that is free, the change in metal
-    level, whether there is one, and what that change has a slope with.
+    (halo, LINK) and `steps` (halo, time, LINK): the share, whether that is free, the change in
+    metal level, whether there is one, and what that change has a slope with.
     """
     left, later = np.cumsum(counts, axis=1), np.zeros(len(counts))
     total, formed = left[:, -1], efficiency(left[:, -1], budget)
@@ -146,7 +146,7 @@ def chain(
     of_galaxy = [*_share(total, budget), later + 1, level, (total > 0) & bool(metals), formed]
     found = {"totals": np.column_stack([formed, level]), "whole": np.column_stack(of_galaxy)}
     recalled = np.empty((*counts.shape, RECALLED), np.float32)
-    steps = np.empty((*counts.shape, 7), np.float32)
+    steps = np.empty((*counts.shape, LINK), np.float32)
     for time in reversed(range(counts.shape[1])):
         part, whole, day = counts[:, time], left[:, time], calendar[time]
         recalled[:, time] = np.column_stack(recall(whole, total, budget, later, level, day))
