@@ -1,5 +1,6 @@
 """A row of the table, and timing one of galscale's commands in each way that it can be run."""
 
+import os
 import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -88,6 +89,7 @@ class Job:
 
     def time(self, row, ways, warm_up=False):
         """The row, with the time of each way and the bytes written. The last output stays."""
+        os.sync()  # or writing the input to disk would compete with the job
         for way in ways:
             into_page_cache(self.arguments[:1])
             if way == "python":

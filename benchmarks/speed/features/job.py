@@ -27,7 +27,8 @@ _GRISPY_STEP, _GRISPY_SAMPLE = 4, 200
 
 def _mass_cut(folder):
     """In Msun of dark matter and in the files' units, between two of the example's haloes."""
-    halos = galscale.open(galscale.ingest(EXAMPLE, folder / "example.zarr", progress=False))
+    galscale.demo(folder / "demo", progress=False)  # this loads the kernels, too
+    halos = galscale.open(folder / "demo" / "halos.zarr")
     peaks = np.sort(halos.peak_mass.values)[::-1]
     cut = float(peaks[len(peaks) // TRACERS_PER_GALAXY - 1 :][:2].mean())
     return cut, cut / halos.attrs["baryon_factor"] * 0.6774e-10
