@@ -33,7 +33,7 @@ def _time(seconds):
 
 def _markdown(head, lines):
     return "\n".join(
-        f"| {' | '.join(cells)} |".replace("|  |", "| |")
+        f"| {' | '.join(cells)} |".replace("  ", " ")
         for cells in (head, ["---"] * len(head), *lines)
     )
 
@@ -55,13 +55,14 @@ def _cells(row, machine):
 
 def _targets(rows):
     """Those that have been measured: what, against what, its row, their seconds and the goal."""
-    run, race = rows.get(("run", "large")), rows.get(("train-race", "small"))
+    run = rows.get(("run", "large"))
+    races = [row for (name, _), row in rows.items() if name == "train-race"]
     paint, paper = (rows.get((f"paint-{name}", "large")) for name in ("generative", "paper"))
     for name, row, peer, goal in (
         ("The whole job", run, job.PAPERS, 1000),
         ("The whole job", run, job.SKILLED, 15),
         ("Default `paint`", paint, models.TUNED, 5),
-        ("Training the paper's network", race, models.KERAS, 3),
+        *((f"Training the paper's network, {r.input}", r, models.KERAS, 3) for r in races),
     ):
         if row and peer in row.peers:
             yield name, peer, row, dict.fromkeys(("python", "command"), row.peers[peer]), goal

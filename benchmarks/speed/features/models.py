@@ -4,7 +4,7 @@ from functools import partial
 
 import galscale
 from benchmarks.speed.features.kernels import multiply_adds
-from benchmarks.speed.inputs import EPOCHS, HALOES, bytes_of, length
+from benchmarks.speed.inputs import BOX, EPOCHS, HALOES, bytes_of, length
 from benchmarks.speed.machine import Work
 from benchmarks.speed.rows import Job, Row
 from galscale.schema import METHODS, SHARED_VARIABLES
@@ -43,11 +43,11 @@ def train(method, inputs, size):
 
 def race(inputs, size):
     """Until each has reached the best validation loss that both reach."""
-    if size == "large":
-        return None
     from benchmarks.peers import keras_defaults
 
-    examples = keras_defaults.examples(inputs.halos(size), inputs.scratch)
+    box = BOX | {"count": {"small": HALOES["small"], "large": 7000}[size], "seed": inputs.seed}
+    halos = galscale.synth(inputs.scratch / "halos.zarr", progress=False, **box)
+    examples = keras_defaults.examples(halos, inputs.scratch)
     keras = keras_defaults.keras_curve(*examples)
     goal = min(loss for _, loss in keras)
     curves = keras_defaults.our_curve(*examples, inputs.scratch, goal), keras

@@ -32,7 +32,7 @@ def _tiled(inputs, size, name, file, tile, per_side=PER_SIDE):
         (inputs.scratch / folder).mkdir()
         return inputs.scratch / folder / file, *tile(inputs.scratch / folder / file, side)
 
-    source, count, options = written("tiled", side := per_side[size])
+    source, count, options = written(size, side := per_side[size])  # peers cache by path
     row = _ingest(inputs, size, name, source, count, **options)
     # A periodic box tiled with itself has the same environments.
     one, _, options = written("one", 1)
