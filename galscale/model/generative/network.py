@@ -59,7 +59,7 @@ def _dense_maker(seed: int) -> Callable[..., keras.Layer]:
 def _first_outputs(share: float, level: float) -> np.ndarray:
     """Those that centre the bells on this logit and this change in metals."""
     zeros, widths = 0 * _SPREAD, 0 * _SPREAD + _FIRST_LOG_WIDTH
-    shares = [[_FIRST_END_LOGIT] * 2, zeros, share + _SPREAD, widths]
+    shares = [np.full(2, _FIRST_END_LOGIT), zeros, share + _SPREAD, widths]
     return np.concatenate([*shares, zeros, level + _SPREAD / 2, widths, zeros], dtype=np.float32)
 
 
