@@ -251,10 +251,16 @@ def test_its_model_paints_the_gadget4_box(original, store, example_halos, tmp_pa
     starter = starter.isel(halo=np.isin(starter.halo_id, galaxies.halo_id))
     resolved = np.log10(galaxies.formed_mass / starter.formed_mass)[galaxies.peak_mass > 1e12]
     assert abs(resolved.median()) < 0.3  # from 700 galaxies, and in a far coarser box
-    # A halo gets the same galaxy from its tree as from the authors' files.
+    # A halo gets the same galaxy from its tree as from the authors' files, but that a tree shows
+    # peaks of mass between the bins' ends.
     renamed = loaded(store).assign_coords(halo_id=original.halo_id.variable)
-    ours, theirs = (galscale.predict(h, model).formed_mass for h in (original, renamed))
-    assert np.percentile(np.abs(np.log10(ours.values / theirs.values)), 95) < 1e-3
+    same_peak = original.assign(peak_mass=renamed.peak_mass.variable)
+    theirs, ours, unpeaked = (
+        np.log10(galscale.predict(each, model).formed_mass.values)
+        for each in (renamed, original, same_peak)
+    )
+    assert np.percentile(np.abs(unpeaked - theirs), 95) < 1e-3
+    assert abs(np.mean(ours - theirs)) < 0.02
 
 
 @pytest.mark.slow

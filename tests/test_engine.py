@@ -248,11 +248,11 @@ def test_a_killed_script_resumes_and_needs_no_main_guard(
     path, script = tmp_path / "galaxies.zarr", tmp_path / "script.py"
     script.write_text(
         f"import galscale\ngalscale.paint({str(synthetic_halos)!r}, {str(path)!r}, "
-        "model='starter', block_size=100, workers=2)"
+        "model='starter', block_size=20, workers=2)"
     )
     with subprocess.Popen([sys.executable, script], start_new_session=True) as process:
-        while process.poll() is None and not any(path.glob(".galscale/*/done/observe/*")):
-            time.sleep(0.01)
+        while process.poll() is None and not any(path.glob(".galscale/*/done/draw/*")):
+            time.sleep(0.001)
         os.killpg(process.pid, signal.SIGKILL)
     assert not (path / "zarr.json").exists()
     subprocess.run([sys.executable, script], check=True, timeout=200)

@@ -251,9 +251,9 @@ def test_a_model_is_scored_on_the_corrected_galaxies_that_it_did_not_see(
     source = loaded(low)
     copy = shutil.copytree(low, tmp_path / "copy.zarr", copy_function=shutil.copyfile)
     part = saved(source.isel(halo=slice(None, None, -20)), tmp_path / "part.zarr")
-    for store in (copy, part):
+    for store, finding in ((copy, "training store"), (part, "shared galaxies")):
         found = identified(store, model)[1]
-        assert (found.finding, found.scored, found.correction) == ("shared galaxies", "held-out", 1)
+        assert (found.finding, found.scored, found.correction) == (finding, "held-out", 1)
     held = saved(source.isel(halo=galscale.held_out(source, model).values), tmp_path / "held.zarr")
     assert identified(held, model)[1].finding == "held-out selection"
     fresh = identified(galscale.synth(tmp_path / "fresh.zarr", count=300, seed=5), model)[1]

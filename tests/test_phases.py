@@ -194,10 +194,9 @@ def test_the_sample_is_bounded_and_ignores_blocks_and_order(store, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_painted_catalogue_keeps_only_its_own_slowest_mode(
-    synthetic_halos, synthetic_galaxies, tmp_path
-):
-    metrics = metrics_of(galscale.phases(synthetic_halos, tmp_path, galaxies=synthetic_galaxies))
+def test_a_corrected_catalogue_keeps_only_its_own_slowest_mode(synthetic_halos, tmp_path):
+    galaxies = galscale.paint(synthetic_halos, tmp_path / "galaxies.zarr", model="starter-paper")
+    metrics = metrics_of(galscale.phases(synthetic_halos, tmp_path / "report", galaxies=galaxies))
     true, painted = (
         metrics["correlations"][source]["central"]["all"] for source in ("true", "painted")
     )

@@ -69,7 +69,9 @@ def test_nothing_is_flagged_in_a_fresh_box_whatever_the_blocks(fresh, measure, m
     assert not any(each["flagged"] for each in metrics["satellites"]["bins"])
     for kind in ("central", "satellite"):
         assert metrics["trust"][kind]["peak_mass_range"][0] == 5e10
-        assert metrics["trust"][kind]["share"] > 0.9
+        # The range ends where this small box has too few haloes to pass, and not at a failure.
+        assert metrics["trust"][kind]["share"] > 0.8
+        assert not any("shifted" in each["status"] for each in metrics["trust"][kind]["bins"])
     assert measure(fresh, model, block_size=1700) == metrics
 
 
