@@ -138,10 +138,15 @@ class Learner:
             networks[name], losses[name] = self._fit(f"{kind} {name}", targets, shown, rows)
 
         true = np.stack([sample[name] for name in HISTORIES if name in sample], axis=1)
+        inputs = {TEST: encoder(sample, self.labels, rows[TEST]).inputs}
+        # What training was shown will do, unless features were masked in it.
+        unmasked = (
+            encoder(sample, self.labels, rows[TRAINING]) if self.optional else shown[TRAINING]
+        )
+        inputs[TRAINING] = unmasked.inputs
 
         def predicted(split: int) -> np.ndarray:
-            inputs = encoder(sample, self.labels, rows[split]).inputs
-            return networks["history"](inputs, true.shape[1:])
+            return networks["history"](inputs[split], true.shape[1:])
 
         learnt = true[rows[TRAINING]]
         if calibrate:
